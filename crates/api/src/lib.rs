@@ -1,0 +1,1 @@
+//! Resource types, the bundle format and well-known names.

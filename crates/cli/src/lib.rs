@@ -1,0 +1,1 @@
+//! Manages the whole life of Kubernetes nodes.

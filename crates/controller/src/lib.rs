@@ -1,0 +1,1 @@
+//! Watches the cluster for the planner and carries out its actions.

@@ -1,0 +1,1 @@
+//! A real test cluster on one machine.

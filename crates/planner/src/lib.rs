@@ -1,0 +1,1 @@
+//! The snapshot and every decision, as pure functions.

@@ -1,0 +1,1 @@
+//! Turns manifests into the bundle that a host applies.

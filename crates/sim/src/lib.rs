@@ -1,0 +1,1 @@
+//! A seeded simulator that runs the planner against a modelled cluster.
