@@ -1,0 +1,301 @@
+//! What a host applies: ordered steps of a few generic actions, named by a hash of their JSON.
+//!
+//! The JSON is the revision, so a field added later must be left out while it has its default.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::hash::sha256_hex;
+use crate::secret::Secret;
+use crate::status::Reason;
+
+/// The format that this build writes, and the newest that it reads.
+pub const FORMAT: u32 = 1;
+/// Names the way revisions are computed, so that another way can be told from another bundle.
+const REVISION_SCHEME: &str = "v1";
+
+pub const KUBELET_UNIT: &str = "kubelet.service";
+pub const CONTAINERD_UNIT: &str = "containerd.service";
+pub const DEFAULT_KUBELET_ROOT: &str = "/var/lib/kubelet";
+pub const DEFAULT_CRI_SOCKET: &str = "/run/containerd/containerd.sock";
+pub const STATIC_PODS_PATH: &str = "/etc/kubernetes/manifests";
+/// Written by [`Action::KubeletAccess`].
+pub const CLUSTER_CA_PATH: &str = "/etc/drover/cluster-ca.crt";
+/// Written by [`Action::KubeletAccess`].
+pub const BOOTSTRAP_KUBECONFIG_PATH: &str = "/etc/drover/bootstrap-kubelet.conf";
+/// Written by the kubelet.
+pub const KUBECONFIG_PATH: &str = "/etc/kubernetes/kubelet.conf";
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Bundle {
+    pub format: u32,
+    /// For the agent's own downloads and package installs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub proxy: Option<Proxy>,
+    /// PEM certificates that the agent's downloads trust besides the host's.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub certificate_authorities: Vec<String>,
+    /// In the order in which they run: by weight, then by name.
+    pub steps: Vec<Step>,
+}
+
+impl Bundle {
+    /// Such as `v1-0123456789abcdef`: fit for a label value and for part of an object's name.
+    pub fn revision(&self) -> String {
+        revision_of(&self.to_json())
+    }
+
+    pub fn to_json(&self) -> Vec<u8> {
+        serde_json::to_vec(self).expect("a bundle holds only strings, numbers, lists and maps with string keys")
+    }
+
+    /// Reads `json` if it is the bundle named `revision`, in a format that this build knows.
+    pub fn from_json(json: &[u8], revision: &str) -> Result<Self, Reason> {
+        #[derive(Deserialize)]
+        struct Header {
+            format: u32,
+        }
+        // serde's own messages quote the input, which holds logins.
+        let corrupt = |fault: &str| {
+            Reason::new(
+                "BundleCorrupt",
+                format!("bundle {revision} {fault}; delete its Secret to have it written again"),
+            )
+        };
+        let Header { format } = serde_json::from_slice(json).map_err(|_| corrupt("is not a bundle"))?;
+        if format > FORMAT {
+            let message =
+                format!("bundle {revision} has format {format} and this agent reads up to {FORMAT}; upgrade the agent");
+            return Err(Reason::new("BundleTooNew", message));
+        }
+        if revision_of(json) != revision {
+            return Err(corrupt("does not hash to its name"));
+        }
+        serde_json::from_slice(json).map_err(|_| {
+            Reason::new(
+                "BundleTooNew",
+                format!("bundle {revision} has parts that this agent does not know; upgrade the agent"),
+            )
+        })
+    }
+}
+
+fn revision_of(json: &[u8]) -> String {
+    format!("{REVISION_SCHEME}-{:.16}", sha256_hex(json))
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Proxy {
+    pub http: Option<Secret>,
+    pub https: Option<Secret>,
+    /// Separated by commas.
+    pub no_proxy: Text,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Step {
+    pub weight: u16,
+    pub name: String,
+    /// Hosts of another family skip the step.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub family: Option<OsFamily>,
+    pub actions: Vec<Action>,
+    /// What must follow when a file of this step is written, or later taken away.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub triggers: Vec<Trigger>,
+}
+
+impl Step {
+    /// Such as `031_install-containerd`.
+    pub fn label(&self) -> String {
+        format!("{:03}_{}", self.weight, self.name)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum OsFamily {
+    Debian,
+    RedHat,
+}
+
+/// A state to bring about. Each does nothing where that state holds already.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase", deny_unknown_fields)]
+pub enum Action {
+    File {
+        path: String,
+        mode: u32,
+        content: Text,
+    },
+    Directory {
+        path: String,
+    },
+    /// Installed only if `program` is not on the host.
+    Package {
+        name: String,
+        program: String,
+    },
+    /// A program. `sha256` is by architecture; without an entry, the digest is read from the URL plus `.sha256`.
+    Download {
+        path: String,
+        url: Text,
+        sha256: BTreeMap<String, String>,
+    },
+    /// Loaded now. A file makes it last.
+    Module {
+        name: String,
+    },
+    /// Set now, if the kernel has it. A file makes it last.
+    Sysctl {
+        key: String,
+        value: String,
+    },
+    /// The cluster's CA and a bootstrap kubeconfig, from what the agent knows. Tells clean-up where pods will be.
+    KubeletAccess(KubeletLayout),
+    /// Enabled and running, and restarted if a [`Trigger::Restart`] is due.
+    Service {
+        unit: String,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct KubeletLayout {
+    pub root_dir: String,
+    pub cri_socket: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Trigger {
+    /// At this unit's [`Action::Service`], or else at the end of the run if it is running.
+    Restart(String),
+    /// This program, without arguments: before the next package is installed, or else at the end of the run.
+    Run(String),
+}
+
+/// Text with gaps for host facts. The gaps are structure and not syntax, so no literal can open one.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Text(Vec<Part>);
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(untagged)]
+enum Part {
+    Literal(String),
+    Gap { fact: Fact },
+}
+
+/// What only the host knows. A value holds no space, quote or other character that would need escaping.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Fact {
+    NodeName,
+    /// At most one of each IP family, separated by a comma.
+    NodeAddresses,
+    /// Empty if there is none.
+    ProviderId,
+    /// `amd64` or `arm64`.
+    Architecture,
+    /// The API server's names and addresses, separated by commas.
+    ApiHosts,
+    /// The resolver file whose servers pods can reach, which systemd-resolved's stub is not.
+    ResolvConf,
+}
+
+impl Text {
+    pub fn new(literal: impl Into<String>) -> Self {
+        Self::default().literal(literal)
+    }
+
+    pub fn literal(mut self, literal: impl Into<String>) -> Self {
+        self.0.push(Part::Literal(literal.into()));
+        self
+    }
+
+    pub fn fact(mut self, fact: Fact) -> Self {
+        self.0.push(Part::Gap { fact });
+        self
+    }
+
+    pub fn append(mut self, other: Self) -> Self {
+        self.0.extend(other.0);
+        self
+    }
+
+    pub fn fill<'a>(&'a self, value: impl Fn(Fact) -> &'a str) -> String {
+        let text = |part: &'a Part| match part {
+            Part::Literal(literal) => literal.as_str(),
+            Part::Gap { fact } => value(*fact),
+        };
+        self.0.iter().map(text).collect()
+    }
+}
+
+// Files and URLs may hold logins.
+impl fmt::Debug for Text {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("<text>")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const JSON: &str = concat!(
+        r#"{"format":1,"steps":[{"weight":5,"name":"greet","actions":[{"file":{"path":"/etc/motd","mode":420,"#,
+        r#""content":["hunter2 ",{"fact":"nodeName"}]}}],"triggers":[{"restart":"a.service"}]}]}"#
+    );
+
+    fn sample() -> Bundle {
+        let content = Text::new("hunter2 ").fact(Fact::NodeName);
+        let step = Step {
+            weight: 5,
+            name: "greet".into(),
+            family: None,
+            actions: vec![Action::File { path: "/etc/motd".into(), mode: 0o644, content }],
+            triggers: vec![Trigger::Restart("a.service".into())],
+        };
+        Bundle { format: 1, proxy: None, certificate_authorities: vec![], steps: vec![step] }
+    }
+
+    #[test]
+    fn the_format_and_the_revision_are_fixed() {
+        assert_eq!(String::from_utf8(sample().to_json()).unwrap(), JSON);
+        assert_eq!(sample().revision(), "v1-5bca0d124306878c");
+        assert_eq!(Bundle::from_json(JSON.as_bytes(), &sample().revision()), Ok(sample()));
+    }
+
+    #[test]
+    fn altered_content_is_refused() {
+        for json in [&JSON.replace("motd", "shadow"), "hunter2", ""] {
+            assert_eq!(Bundle::from_json(json.as_bytes(), &sample().revision()).unwrap_err().code, "BundleCorrupt");
+        }
+    }
+
+    #[test]
+    fn what_a_newer_controller_wrote_is_refused() {
+        for json in [JSON.replace(r#""format":1"#, r#""format":2"#), JSON.replace("triggers", "hooks")] {
+            let refusal = Bundle::from_json(json.as_bytes(), &revision_of(json.as_bytes())).unwrap_err();
+            assert_eq!(refusal.code, "BundleTooNew");
+        }
+    }
+
+    #[test]
+    fn a_literal_that_looks_like_a_gap_stays_text() {
+        let literal = r#"{"fact":"nodeName"}"#;
+        let text: Text = serde_json::from_str(&serde_json::to_string(&Text::new(literal)).unwrap()).unwrap();
+        assert_eq!(text.fill(|_| "filled"), literal);
+    }
+
+    #[test]
+    fn debug_output_shows_no_content() {
+        assert!(!format!("{:?}", sample()).contains("hunter2"));
+    }
+}
