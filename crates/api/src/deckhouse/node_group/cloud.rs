@@ -1,0 +1,94 @@
+//! The machines that a group asks of a cloud.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::IntOrString;
+use crate::deckhouse::syntax::QUANTITY;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [
+    {"rule": "self.maxPerZone >= self.minPerZone", "message": "maxPerZone must be at least minPerZone"}
+]))]
+pub struct CloudInstances {
+    /// The instance class that describes the machines.
+    pub class_reference: ClassReference,
+    /// The fewest machines in each zone.
+    #[schemars(range(max = 100_000))]
+    pub min_per_zone: u32,
+    /// The most machines in each zone.
+    #[schemars(range(max = 100_000))]
+    pub max_per_zone: u32,
+    /// The zones to use. Unset, all of the cloud's.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64), inner(length(min = 1, max = 253)))]
+    pub zones: Vec<String>,
+    /// How many extra machines a zone may have during a rollout.
+    #[serde(default = "default_max_surge")]
+    #[schemars(range(max = 100_000))]
+    pub max_surge_per_zone: u32,
+    /// How many machines a zone may lack during a rollout.
+    #[serde(default)]
+    #[schemars(range(max = 100_000))]
+    pub max_unavailable_per_zone: u32,
+    /// Groups with a higher priority grow first.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub priority: Option<i32>,
+    /// Spare nodes over all zones: a number, or a percentage of the maximum.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("pattern" = "^[0-9]{1,6}%?$", "minimum" = 0, "maximum" = 100_000))]
+    pub standby: Option<IntOrString>,
+    /// The placeholder pods that keep spare nodes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub standby_holder: Option<StandbyHolder>,
+    /// Deprecated: limits a drain to five minutes. Use nodeDrainTimeoutSecond.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub quick_shutdown: Option<bool>,
+}
+
+fn default_max_surge() -> u32 {
+    1
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ClassReference {
+    /// The class's kind.
+    #[schemars(extend("enum" = [
+        "AWSInstanceClass", "AzureInstanceClass", "DVPInstanceClass", "DynamixInstanceClass", "GCPInstanceClass",
+        "HuaweiCloudInstanceClass", "OpenStackInstanceClass", "VCDInstanceClass", "VsphereInstanceClass",
+        "YandexInstanceClass", "ZvirtInstanceClass"
+    ]))]
+    pub kind: String,
+    /// The class's name.
+    #[schemars(length(min = 1, max = 253))]
+    pub name: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct StandbyHolder {
+    /// The percentage of a node that one placeholder holds, as a plain number.
+    #[serde(default = "default_overprovisioning_rate")]
+    #[schemars(range(min = 1, max = 80))]
+    pub overprovisioning_rate: u32,
+    /// Deprecated, and without effect.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub not_held_resources: Option<NotHeldResources>,
+}
+
+fn default_overprovisioning_rate() -> u32 {
+    50
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct NotHeldResources {
+    /// CPU that a placeholder leaves free.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("pattern" = QUANTITY, "minimum" = 0, "maximum" = i32::MAX))]
+    pub cpu: Option<IntOrString>,
+    /// Memory that a placeholder leaves free.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("pattern" = QUANTITY, "minimum" = 0, "maximum" = i32::MAX))]
+    pub memory: Option<IntOrString>,
+}

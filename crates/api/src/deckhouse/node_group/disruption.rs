@@ -1,0 +1,147 @@
+//! When, and how many at a time, a group's nodes may be taken out of service.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::IntOrString;
+
+const TIME_OF_DAY: &str = "^([01]?[0-9]|2[0-3]):[0-5][0-9]$";
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Update {
+    /// A number of nodes, or a percentage of the group, which is rounded down to no fewer than one.
+    #[serde(default = "default_max_concurrent")]
+    #[schemars(extend("pattern" = "^[1-9][0-9]{0,5}%?$", "minimum" = 1, "maximum" = 100_000))]
+    pub max_concurrent: IntOrString,
+}
+
+fn default_max_concurrent() -> IntOrString {
+    IntOrString::Int(1)
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [
+    {"rule": "!has(self.automatic) || self.approvalMode == 'Automatic'", "message": "automatic needs approvalMode Automatic"},
+    {
+        "rule": "!has(self.rollingUpdate) || self.approvalMode == 'RollingUpdate'",
+        "message": "rollingUpdate needs approvalMode RollingUpdate"
+    }
+]))]
+pub struct Disruptions {
+    /// Automatic needs nobody, Manual waits for a person, and RollingUpdate replaces the machine.
+    #[serde(default)]
+    pub approval_mode: ApprovalMode,
+    /// Settings for the mode Automatic.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub automatic: Option<AutomaticApproval>,
+    /// Settings for the mode RollingUpdate.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rolling_update: Option<RollingUpdate>,
+}
+
+impl Disruptions {
+    pub(super) fn unmet_requests(&self) -> [(&'static str, bool); 4] {
+        let automatic = self.automatic.as_ref();
+        [
+            ("spec.disruptions.approvalMode", self.approval_mode != ApprovalMode::Automatic),
+            ("spec.disruptions.automatic.drainBeforeApproval", automatic.is_some_and(|it| !it.drain_before_approval)),
+            ("spec.disruptions.automatic.windows", automatic.is_some_and(|it| !it.windows.is_empty())),
+            (
+                "spec.disruptions.rollingUpdate.windows",
+                self.rolling_update.as_ref().is_some_and(|it| !it.windows.is_empty()),
+            ),
+        ]
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum ApprovalMode {
+    #[default]
+    Automatic,
+    Manual,
+    RollingUpdate,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct AutomaticApproval {
+    /// Whether the node is drained first.
+    #[serde(default = "default_drain_before_approval")]
+    pub drain_before_approval: bool,
+    /// When a disruption may start. Unset, at any time.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64))]
+    pub windows: Vec<Window>,
+}
+
+fn default_drain_before_approval() -> bool {
+    true
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct RollingUpdate {
+    /// When a machine may be replaced. Unset, at any time.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64))]
+    pub windows: Vec<Window>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Window {
+    /// When the window opens, as HH:MM in UTC.
+    #[schemars(regex(pattern = TIME_OF_DAY))]
+    pub from: String,
+    /// When the window closes, as HH:MM in UTC.
+    #[schemars(regex(pattern = TIME_OF_DAY))]
+    pub to: String,
+    /// The days on which it opens. Unset, every day.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 7))]
+    pub days: Vec<Day>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Day {
+    Mon,
+    Tue,
+    Wed,
+    Thu,
+    Fri,
+    Sat,
+    Sun,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Chaos {
+    /// DrainAndDelete removes a random node about once a period.
+    #[serde(default)]
+    pub mode: ChaosMode,
+    /// The mean time between removals, such as 6h, 1h30m or 45m.
+    #[serde(default = "default_chaos_period")]
+    #[schemars(length(max = 16), regex(pattern = "^([0-9]+h([0-9]+m)?|[0-9]+m)$"))]
+    pub period: String,
+}
+
+fn default_chaos_period() -> String {
+    "6h".into()
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum ChaosMode {
+    #[default]
+    Disabled,
+    DrainAndDelete,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Fencing {
+    /// Watchdog has the kernel stop the node.
+    pub mode: FencingMode,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum FencingMode {
+    Watchdog,
+}

@@ -1,0 +1,54 @@
+//! What the controller reports of a group.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::status::Condition;
+
+/// How the group stands.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct NodeGroupStatus {
+    /// Members that are Ready.
+    pub ready: u32,
+    /// Members.
+    pub nodes: u32,
+    /// Members that run the target revision.
+    pub up_to_date: u32,
+    /// Hosts and machines that the group holds, whether or not they are nodes yet.
+    pub instances: u32,
+    /// How many it should hold.
+    pub desired: u32,
+    /// The fewest that it may hold.
+    pub min: u32,
+    /// The most that it may hold.
+    pub max: u32,
+    /// Spare nodes that are ready.
+    pub standby: u32,
+    /// What is wrong with the group, if anything is.
+    pub error: String,
+    /// The kubelet version of the target revision.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kubernetes_version: Option<String>,
+    /// The bundle that the members should run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub target_revision: Option<String>,
+    /// The generation of the spec that this status describes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
+    /// The conditions in one line.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub condition_summary: Option<ConditionSummary>,
+    /// The aspects of the group's state, each with its cause.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub conditions: Vec<Condition>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct ConditionSummary {
+    /// True or False.
+    pub ready: String,
+    /// What is wrong, if anything is.
+    pub status_message: String,
+}
