@@ -1,1 +1,23 @@
-//! Resource types, the bundle format and well-known names.
+//! Resource types, the bundle format and well-known names. No I/O.
+//!
+//! Doc comments on resource fields become the text of `kubectl explain`.
+
+#![expect(clippy::duplicated_attributes, reason = "printer columns of one type are not duplicates")]
+
+pub mod agent_store;
+pub mod bundle;
+pub mod crds;
+pub mod deckhouse;
+pub mod fleet;
+pub mod gate;
+pub mod hash;
+pub mod host;
+pub mod join_request;
+pub mod names;
+pub mod operation;
+pub mod remote;
+pub mod secret;
+pub mod settings;
+pub mod ssh_credentials;
+pub mod static_instance;
+pub mod status;

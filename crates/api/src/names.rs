@@ -1,0 +1,109 @@
+//! Well-known namespaces, labels, annotations and object names.
+
+/// Holds the controller, its Lease and the Secrets that users give it.
+pub const SYSTEM_NAMESPACE: &str = "drover-system";
+/// Holds what hosts may read (bundles, the agent) and their ServiceAccounts.
+pub const HOSTS_NAMESPACE: &str = "drover-hosts";
+/// Holds the manual join scripts, where Deckhouse's users look for them.
+pub const SCRIPTS_NAMESPACE: &str = "d8-cloud-instance-manager";
+
+/// The controller's ServiceAccount, Lease and Deployment.
+pub const CONTROLLER: &str = "drover-controller";
+/// The one FleetConfig and the one Gate.
+pub const SINGLETON: &str = "default";
+
+pub const GROUP_LABEL: &str = "node.deckhouse.io/group";
+pub const TYPE_LABEL: &str = "node.deckhouse.io/type";
+pub const ROLE_LABEL_PREFIX: &str = "node-role.kubernetes.io/";
+pub const CONTROL_PLANE_LABELS: [&str; 2] = ["node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"];
+pub const ALLOW_BOOTSTRAP_LABEL: &str = "node.deckhouse.io/allow-bootstrap";
+/// With the value [`MANAGED_BY`], marks all that drover installs or creates.
+pub const MANAGED_BY_LABEL: &str = "app.kubernetes.io/managed-by";
+pub const MANAGED_BY: &str = "drover";
+/// On a bundle's Secret: the revision that it holds.
+pub const REVISION_LABEL: &str = "drover.dev/revision";
+
+/// A kubelet registers with this taint; it goes in the write that puts the template on.
+pub const UNINITIALIZED_TAINT: &str = "node.deckhouse.io/uninitialized";
+
+pub const LAST_TEMPLATE_ANNOTATION: &str = "node-manager.deckhouse.io/last-applied-node-template";
+pub const SKIP_BOOTSTRAP_ANNOTATION: &str = "static.node.deckhouse.io/skip-bootstrap-phase";
+/// On a Node: a copy of its Host's identity, from which the Host is restored if the CRDs are deleted.
+pub const HOST_ANNOTATION: &str = "drover.dev/host";
+/// On a Node: the Operation that cordoned it. A cordon without it is someone else's.
+pub const CORDON_ANNOTATION: &str = "drover.dev/cordoned-by";
+/// On a StaticInstance: each new value is one request to put the host back in the pool.
+pub const REUSE_ANNOTATION: &str = "drover.dev/reuse";
+/// On a join script's Secret: a digest of what it was made from, and when its token is due for renewal.
+pub const SCRIPT_INPUTS_ANNOTATION: &str = "drover.dev/inputs";
+pub const SCRIPT_RENEWAL_ANNOTATION: &str = "drover.dev/renew-at";
+
+/// Keeps a StaticInstance until its host is dealt with.
+pub const INSTANCE_FINALIZER: &str = "drover.dev/host";
+
+pub const AGENT_ACCOUNT_PREFIX: &str = "agent-";
+pub const JOIN_ACCOUNT_PREFIX: &str = "join-";
+pub const JOIN_SCRIPT_PREFIX: &str = "manual-bootstrap-for-";
+/// The key of a bundle's JSON in its Secret.
+pub const BUNDLE_KEY: &str = "bundle.json";
+
+/// A host's ServiceAccount and RoleBinding in [`HOSTS_NAMESPACE`].
+pub fn agent_account(node: &str) -> String {
+    format!("{AGENT_ACCOUNT_PREFIX}{node}")
+}
+
+/// The user name that the API server gives a host's agent.
+pub fn agent_user(node: &str) -> String {
+    format!("system:serviceaccount:{HOSTS_NAMESPACE}:{}", agent_account(node))
+}
+
+/// The ServiceAccount in [`SCRIPTS_NAMESPACE`] whose token is in a group's join script.
+pub fn join_account(group: &str) -> String {
+    format!("{JOIN_ACCOUNT_PREFIX}{group}")
+}
+
+/// The Secret in [`SCRIPTS_NAMESPACE`] that holds a group's join script.
+pub fn join_script_secret(group: &str) -> String {
+    format!("{JOIN_SCRIPT_PREFIX}{group}")
+}
+
+/// The Secret in [`HOSTS_NAMESPACE`] that holds a bundle.
+pub fn bundle_secret(group: &str, revision: &str) -> String {
+    format!("bundle-{group}-{revision}")
+}
+
+/// The Role in [`HOSTS_NAMESPACE`] that reads one group's bundles.
+pub fn group_role(group: &str) -> String {
+    format!("group-{group}")
+}
+
+/// Whether `name` can name a Node and be its `kubernetes.io/hostname` label.
+pub fn is_node_name(name: &str) -> bool {
+    name.len() <= 63 && is_dns_name(name)
+}
+
+/// Whether `name` is a lower-case RFC 1123 subdomain.
+pub fn is_dns_name(name: &str) -> bool {
+    let is_label = |label: &str| {
+        (1..=63).contains(&label.len())
+            && !label.starts_with('-')
+            && !label.ends_with('-')
+            && label.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-')
+    };
+    name.len() <= 253 && name.split('.').all(is_label)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn node_names_are_short_lower_case_dns_names() {
+        for good in ["a", "host-1", "db-2.example.org", &"a".repeat(63)] {
+            assert!(is_node_name(good), "{good}");
+        }
+        for bad in ["", "Host", "a_b", "-a", "a-", "a..b", "a.", "a b", "$(id)", &"a".repeat(64)] {
+            assert!(!is_node_name(bad), "{bad}");
+        }
+    }
+}
