@@ -228,6 +228,15 @@ impl Text {
         self
     }
 
+    /// Escapes the literals for the syntax that will surround them.
+    pub fn map_literals(&self, escape: impl Fn(&str) -> String) -> Self {
+        let map = |part: &Part| match part {
+            Part::Literal(literal) => Part::Literal(escape(literal)),
+            Part::Gap { .. } => part.clone(),
+        };
+        Self(self.0.iter().map(map).collect())
+    }
+
     pub fn fill<'a>(&'a self, value: impl Fn(Fact) -> &'a str) -> String {
         let text = |part: &'a Part| match part {
             Part::Literal(literal) => literal.as_str(),

@@ -21,6 +21,15 @@ pub enum Request {
     Clean { join_id: String },
 }
 
+/// What the manual join script gives `drover-agent enrol` on its standard input.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Enrolment {
+    pub group: String,
+    pub api: ApiAccess,
+    /// The group's token, which can only ask to join.
+    pub token: Secret,
+}
+
 pub type Response = Result<Reply, Reason>;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
