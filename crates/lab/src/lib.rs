@@ -1,1 +1,33 @@
-//! A real test cluster on one machine.
+//! A real Kubernetes control plane and real Linux hosts on one machine, for the demo, tests and benchmarks.
+//!
+//! A [`Lab`] is a folder of state and the processes recorded in it, so any process can open one by name, and take it
+//! down after a crash. Each lab has network namespaces of its own with no route out, which is why all labs can use the
+//! same addresses. Tests start with [`test_with_hosts`] or [`test_with_control_plane`].
+
+mod assets;
+mod boot;
+mod control_plane;
+mod disk;
+mod drover;
+mod file_server;
+mod host;
+mod kubectl;
+mod lab;
+pub mod manifests;
+mod mirror;
+pub mod network;
+mod pki;
+mod plain_join;
+mod process;
+mod testing;
+mod wait;
+
+pub use assets::{KUBERNETES_VERSION, prepare_assets};
+pub use control_plane::AuditedWrite;
+pub use drover::Controller;
+pub use host::{Account, Host, HostSpec, PASSWORD};
+pub use kubectl::{Kubectl, condition, is_ready};
+pub use lab::{Lab, Mode};
+pub use mirror::{IMAGE, Mirror};
+pub use testing::{test_with_control_plane, test_with_hosts};
+pub use wait::{PATIENCE, wait_until};

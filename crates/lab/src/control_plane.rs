@@ -1,0 +1,205 @@
+//! etcd and the three Kubernetes servers, set up as kubeadm leaves them, but approving no certificate by themselves.
+
+use std::fs;
+use std::net::TcpListener;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Value, json};
+
+use crate::assets::{self, KUBERNETES_VERSION};
+use crate::network::{CLUSTER_DNS, CONTROL_ADDRESS, POD_NETWORK, SERVICE_NETWORK};
+use crate::pki::Authority;
+use crate::{Lab, Mode, PATIENCE, wait_until};
+
+const AUDIT_POLICY: &str = "\
+apiVersion: audit.k8s.io/v1
+kind: Policy
+omitStages: [RequestReceived]
+rules: [{level: Metadata, verbs: [create, update, patch, delete, deletecollection]}]
+";
+
+/// A socket in the lab's folder, so that no other user of the machine can reach etcd. etcd demands a port in its name.
+const ETCD_URL: &str = "unix://etcd:2379";
+const ETCD_PEER_URL: &str = "unix://etcd:2380";
+
+/// One write request that the API server answered.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct AuditedWrite {
+    pub user: String,
+    pub verb: String,
+    /// The plural, with any subresource: `nodes/status`.
+    pub resource: String,
+    pub namespace: String,
+    pub name: String,
+    pub status_code: u64,
+}
+
+impl Lab {
+    pub fn api_url(&self) -> Result<String> {
+        self.read("api-url")
+    }
+
+    /// A file named as in kubeadm's `pki` folder: `ca.crt`, `ca.key`, `sa.key`. All keys are P-256, in PKCS #8.
+    pub fn pki_file(&self, name: &str) -> PathBuf {
+        self.path("pki").join(name)
+    }
+
+    /// Every write since the lab started, oldest first, refused ones included.
+    pub fn audited_writes(&self) -> Result<Vec<AuditedWrite>> {
+        let log = self.read("audit.log")?;
+        // The API server may be in the middle of the last line.
+        let complete = log.split_inclusive('\n').filter(|line| line.ends_with('\n'));
+        complete.map(|line| Ok(audited_write(&serde_json::from_str(line)?))).collect()
+    }
+
+    /// Writes `<name>.conf` in the lab's folder, for a kubeconfig `user` entry such as `{"token": …}`.
+    pub fn write_kubeconfig(&self, name: &str, user: &Value) -> Result<PathBuf> {
+        let config = json!({
+            "apiVersion": "v1", "kind": "Config", "current-context": "lab",
+            "contexts": [{"name": "lab", "context": {"cluster": "lab", "user": name}}],
+            "clusters": [{"name": "lab", "cluster": self.cluster_entry()?}],
+            "users": [{"name": name, "user": user}],
+        });
+        let path = self.path(format!("{name}.conf"));
+        fs::write(&path, config.to_string())?;
+        Ok(path)
+    }
+
+    fn cluster_entry(&self) -> Result<Value> {
+        let authority = BASE64_STANDARD.encode(self.read("pki/ca.crt")?);
+        Ok(json!({"server": self.api_url()?, "certificate-authority-data": authority}))
+    }
+}
+
+pub(crate) fn start(lab: &Lab) -> Result<()> {
+    let (programs, etcd) = (assets::kubernetes()?, assets::etcd()?);
+    let (address, port) = match lab.mode() {
+        Mode::Isolated => (CONTROL_ADDRESS, 6443),
+        Mode::Loopback => ("127.0.0.1", TcpListener::bind("127.0.0.1:0")?.local_addr()?.port()),
+    };
+    fs::write(lab.path("api-url"), format!("https://{address}:{port}"))?;
+    fs::write(lab.path("audit-policy.yaml"), AUDIT_POLICY)?;
+    write_credentials(lab, address)?;
+
+    spawn(lab, "etcd", &etcd, &etcd_flags())?;
+    wait_until("etcd to listen", PATIENCE, || lab.daemon("etcd").check().map(|()| lab.path("etcd:2379").exists()))?;
+    let spawn_server = |name: &str, flags: &str| spawn(lab, name, &programs.join(name), flags);
+    spawn_server("kube-apiserver", &api_server_flags(lab.mode(), address, port))?;
+    wait_for(lab, "kube-apiserver", &["get", "--raw=/readyz"])?;
+    spawn_server("kube-controller-manager", CONTROLLER_MANAGER_FLAGS)?;
+    spawn_server("kube-scheduler", "--kubeconfig=scheduler.conf --leader-elect=false --secure-port=0")?;
+    lab.kubectl().apply_all(&kubeadm_objects(lab)?)?;
+    // No pod is admitted before this exists.
+    wait_for(lab, "kube-controller-manager", &["get", "serviceaccount", "default"])
+}
+
+fn spawn(lab: &Lab, name: &str, program: &Path, flags: &str) -> Result<()> {
+    lab.daemon(name).start(lab.command(program).args(flags.split_whitespace()).current_dir(lab.path("")))
+}
+
+fn wait_for(lab: &Lab, daemon: &str, probe: &[&str]) -> Result<()> {
+    wait_until(&format!("{daemon} to be ready"), PATIENCE, || {
+        lab.daemon(daemon).check()?;
+        Ok(lab.kubectl().run(probe).is_ok())
+    })
+}
+
+fn write_credentials(lab: &Lab, address: &str) -> Result<()> {
+    let authority = Authority::create(&lab.path("pki"), "ca", "kubernetes")?;
+    authority.issue_server("apiserver", &[address, "10.96.0.1", "kubernetes", "kubernetes.default.svc"])?;
+    authority.issue_superuser("apiserver-kubelet-client", "kube-apiserver-kubelet-client")?;
+    for (name, user) in [
+        ("admin", "kubernetes-admin"),
+        ("controller-manager", "system:kube-controller-manager"),
+        ("scheduler", "system:kube-scheduler"),
+    ] {
+        authority.issue_superuser(name, user)?;
+        let encoded = |extension| lab.read(&format!("pki/{name}.{extension}")).map(|pem| BASE64_STANDARD.encode(pem));
+        let user = json!({"client-certificate-data": encoded("crt")?, "client-key-data": encoded("key")?});
+        lab.write_kubeconfig(name, &user)?;
+    }
+    let signing_key = rcgen::KeyPair::generate()?;
+    fs::write(lab.pki_file("sa.key"), signing_key.serialize_pem())?;
+    Ok(fs::write(lab.pki_file("sa.pub"), signing_key.public_key_pem())?)
+}
+
+fn etcd_flags() -> String {
+    format!(
+        "--data-dir=etcd --unsafe-no-fsync --heartbeat-interval=10 --election-timeout=100
+         --listen-client-urls={ETCD_URL} --advertise-client-urls={ETCD_URL}
+         --listen-peer-urls={ETCD_PEER_URL} --initial-advertise-peer-urls={ETCD_PEER_URL}
+         --initial-cluster=default={ETCD_PEER_URL}"
+    )
+}
+
+fn api_server_flags(mode: Mode, address: &str, port: u16) -> String {
+    // Kubernetes refuses a loopback address as an endpoint.
+    let reconciler = if mode == Mode::Isolated { "lease" } else { "none" };
+    format!(
+        "--etcd-servers={ETCD_URL} --bind-address={address} --advertise-address={address} --secure-port={port}
+         --endpoint-reconciler-type={reconciler} --service-cluster-ip-range={SERVICE_NETWORK} --allow-privileged
+         --authorization-mode=Node,RBAC --enable-admission-plugins=NodeRestriction --enable-bootstrap-token-auth
+         --client-ca-file=pki/ca.crt --tls-cert-file=pki/apiserver.crt --tls-private-key-file=pki/apiserver.key
+         --kubelet-certificate-authority=pki/ca.crt --kubelet-preferred-address-types=InternalIP,ExternalIP,Hostname
+         --kubelet-client-certificate=pki/apiserver-kubelet-client.crt
+         --kubelet-client-key=pki/apiserver-kubelet-client.key
+         --service-account-issuer=https://kubernetes.default.svc.cluster.local
+         --service-account-key-file=pki/sa.pub --service-account-signing-key-file=pki/sa.key
+         --audit-policy-file=audit-policy.yaml --audit-log-path=audit.log --audit-log-maxsize=10000"
+    )
+}
+
+/// The grace period is two of the kubelet's 10 s Lease renewals: any shorter, and a busy machine's nodes would flap.
+const CONTROLLER_MANAGER_FLAGS: &str = "
+    --kubeconfig=controller-manager.conf --leader-elect=false --secure-port=0
+    --controllers=*,bootstrapsigner,tokencleaner --kube-api-qps=200 --kube-api-burst=400
+    --cluster-signing-cert-file=pki/ca.crt --cluster-signing-key-file=pki/ca.key --root-ca-file=pki/ca.crt
+    --service-account-private-key-file=pki/sa.key --flex-volume-plugin-dir=volume-plugins
+    --node-monitor-period=1s --node-monitor-grace-period=20s";
+
+/// What `kubeadm init` publishes about a cluster.
+fn kubeadm_objects(lab: &Lab) -> Result<Vec<Value>> {
+    let (url, authority) = (lab.api_url()?, BASE64_STANDARD.encode(lab.read("pki/ca.crt")?));
+    let kubeconfig = format!(
+        "apiVersion: v1\nclusters:\n- cluster:\n    certificate-authority-data: {authority}\n    server: {url}\n  \
+         name: \"\"\ncontexts: null\ncurrent-context: \"\"\nkind: Config\nusers: null\n"
+    );
+    let configuration = format!(
+        "apiVersion: kubeadm.k8s.io/v1beta4\nclusterName: kubernetes\nkind: ClusterConfiguration\n\
+         kubernetesVersion: {KUBERNETES_VERSION}\nnetworking:\n  dnsDomain: cluster.local\n  \
+         podSubnet: {POD_NETWORK}\n  serviceSubnet: {SERVICE_NETWORK}\n"
+    );
+    let reader = json!({"namespace": "kube-public", "name": "kubeadm:bootstrap-signer-clusterinfo"});
+    Ok(vec![
+        json!({"apiVersion": "v1", "kind": "ConfigMap", "data": {"kubeconfig": kubeconfig},
+            "metadata": {"namespace": "kube-public", "name": "cluster-info"}}),
+        json!({"apiVersion": "v1", "kind": "ConfigMap", "data": {"ClusterConfiguration": configuration},
+            "metadata": {"namespace": "kube-system", "name": "kubeadm-config"}}),
+        json!({"apiVersion": "v1", "kind": "Service",
+            "metadata": {"namespace": "kube-system", "name": "kube-dns", "labels": {"k8s-app": "kube-dns"}},
+            "spec": {"clusterIP": CLUSTER_DNS, "selector": {"k8s-app": "kube-dns"},
+                "ports": [{"name": "dns", "port": 53, "protocol": "UDP"}]}}),
+        json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "Role", "metadata": reader,
+            "rules": [{"apiGroups": [""], "resources": ["configmaps"], "resourceNames": ["cluster-info"],
+                "verbs": ["get"]}]}),
+        json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "RoleBinding", "metadata": reader,
+            "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": reader["name"]},
+            "subjects": [{"kind": "User", "name": "system:anonymous"}]}),
+    ])
+}
+
+fn audited_write(event: &Value) -> AuditedWrite {
+    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+    let object = &event["objectRef"];
+    let subresource = object["subresource"].as_str().map(|name| format!("/{name}")).unwrap_or_default();
+    AuditedWrite {
+        user: text(&event["user"]["username"]),
+        verb: text(&event["verb"]),
+        resource: text(&object["resource"]) + &subresource,
+        namespace: text(&object["namespace"]),
+        name: text(&object["name"]),
+        status_code: event["responseStatus"]["code"].as_u64().unwrap_or_default(),
+    }
+}

@@ -1,0 +1,108 @@
+//! Running drover in a lab: its CLI as the administrator, its controller with only the rights that it ships with.
+
+use std::fs;
+use std::net::TcpListener;
+use std::process::{Command, Output};
+
+use anyhow::Result;
+use serde_json::json;
+
+use crate::process::{Daemon, Run, built_program};
+use crate::{Account, Lab, Mode, PATIENCE, manifests, wait_until};
+
+/// One controller process. Several of different names can run in a lab, to compete for the Lease.
+#[derive(Clone, Debug)]
+pub struct Controller {
+    lab: Lab,
+    name: String,
+}
+
+impl Lab {
+    /// The `drover` of this build.
+    pub fn drover_command(&self) -> Result<Command> {
+        Ok(self.command(built_program("drover")?))
+    }
+
+    /// Runs `drover`, and returns its standard output.
+    pub fn drover(&self, arguments: &[&str]) -> Result<String> {
+        self.drover_command()?.args(arguments).run()
+    }
+
+    /// Runs a `drover` command that may fail.
+    pub fn drover_output(&self, arguments: &[&str]) -> Result<Output> {
+        self.drover_command()?.args(arguments).output_with(&[])
+    }
+
+    /// Installs drover without its Deployment. Where hosts can run, also applies the lab's FleetConfig, and
+    /// SSHCredentials for [`Account::Key`].
+    pub fn install_drover(&self) -> Result<()> {
+        self.drover(&["install", "--skip-controller"])?;
+        if self.mode() == Mode::Loopback {
+            return Ok(());
+        }
+        let credentials = manifests::ssh_credentials(self, Account::Key)?;
+        self.kubectl().apply_all(&[manifests::registry_login(), manifests::fleet_config(self)?, credentials])
+    }
+
+    pub fn controller(&self) -> Controller {
+        self.controller_named("controller")
+    }
+
+    /// The name must start with `controller` for its log to be part of a failure's report.
+    pub fn controller_named(&self, name: &str) -> Controller {
+        Controller { lab: self.clone(), name: name.to_owned() }
+    }
+}
+
+impl Controller {
+    /// The user that its requests have in the audit log.
+    pub const USER: &str = "system:serviceaccount:drover-system:drover-controller";
+
+    /// Starts `drover controller` with any further flags, and waits until it serves metrics.
+    pub fn start(&self, flags: &[&str]) -> Result<()> {
+        let request = ["create", "token", "--namespace=drover-system", "drover-controller", "--duration=720h"];
+        let token = self.lab.kubectl().run(&request)?;
+        let kubeconfig = self.lab.write_kubeconfig(&self.name, &json!({"token": token.trim()}))?;
+        let address = TcpListener::bind("127.0.0.1:0")?.local_addr()?.to_string();
+        let mut command = self.lab.drover_command()?;
+        command.env("KUBECONFIG", kubeconfig).args(["controller", "--metrics-addr", &address]).args(flags);
+        self.daemon().start(&mut command)?;
+        fs::write(self.lab.path(self.address_file()), address)?;
+        wait_until("the controller to serve metrics", PATIENCE, || {
+            self.daemon().check()?;
+            Ok(self.metrics().is_ok())
+        })
+    }
+
+    /// Sends SIGKILL, so the controller gets no chance to finish anything.
+    pub fn kill(&self) -> Result<()> {
+        self.daemon().kill()
+    }
+
+    pub fn pid(&self) -> Option<u32> {
+        self.daemon().pid()
+    }
+
+    /// Fails with the end of its log if it has exited.
+    pub fn check_running(&self) -> Result<()> {
+        self.daemon().check()
+    }
+
+    /// The output of all its runs.
+    pub fn log(&self) -> String {
+        self.daemon().log()
+    }
+
+    pub fn metrics(&self) -> Result<String> {
+        let url = format!("http://{}/metrics", self.lab.read(&self.address_file())?);
+        self.lab.command("curl").args(["--fail", "--silent", "--show-error", "--max-time", "10", &url]).run()
+    }
+
+    fn address_file(&self) -> String {
+        format!("{}.metrics-address", self.name)
+    }
+
+    fn daemon(&self) -> Daemon {
+        self.lab.daemon(&self.name)
+    }
+}
