@@ -10,11 +10,12 @@ pub const GROUP_NAME_OR_ALL: &str = "^([*]|[a-z0-9]([-a-z0-9]*[a-z0-9])?)$";
 /// Has no `.` or `..` part, and nothing that a shell or a unit file would read as syntax.
 pub const ABSOLUTE_PATH: &str = "^(/[.]?[-A-Za-z0-9_][-A-Za-z0-9_.]*)+/?$";
 
-/// A rule on a map whose message names the first key for which `is_bad` holds.
+/// A rule that refuses a map with a `key` for which `is_bad` holds, and names that key.
 pub fn key_rule(is_bad: &str, message: &str) -> Value {
     json!({
         "rule": format!("!self.exists(key, {is_bad})"),
         "message": message,
+        "messageExpression": format!("'%s: {}'.format([self.filter(key, {is_bad})[0]])", message.replace('\'', "\\'")),
     })
 }
 
@@ -28,6 +29,10 @@ pub fn key_syntax_rule() -> Value {
 
 pub fn label_value() -> Value {
     json!({"type": "string", "maxLength": 63, "pattern": LABEL_VALUE})
+}
+
+pub fn quantity(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({"x-kubernetes-int-or-string": true, "pattern": QUANTITY, "maxLength": 20, "minimum": 0})
 }
 
 pub fn label_selector(_: &mut SchemaGenerator) -> Schema {

@@ -1,10 +1,10 @@
 //! The software on a group's hosts: container runtime, kubelet and GPUs.
 
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::deckhouse::syntax::{ABSOLUTE_PATH, QUANTITY};
+use crate::deckhouse::syntax::{ABSOLUTE_PATH, QUANTITY, quantity};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -192,10 +192,6 @@ pub struct StaticReservation {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "quantity")]
     pub ephemeral_storage: Option<Quantity>,
-}
-
-pub(crate) fn quantity(_: &mut SchemaGenerator) -> Schema {
-    json_schema!({"x-kubernetes-int-or-string": true, "pattern": QUANTITY, "maxLength": 20, "minimum": 0})
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
