@@ -26,6 +26,7 @@ const CAPABILITIES: &str = "CHOWN DAC_OVERRIDE DAC_READ_SEARCH FOWNER FSETID KIL
 /// SYS_RESOURCE is here because some machines lack it, and hosts should behave alike on all.
 const WITHHELD_CAPABILITIES: &str =
     "SYS_MODULE SYS_RAWIO SYS_PACCT SYS_RESOURCE SYS_TIME AUDIT_CONTROL MAC_OVERRIDE MAC_ADMIN SYSLOG WAKE_ALARM";
+const REFUSED_SYSTEM_CALLS: [&str; 4] = ["swapon", "swapoff", "kexec_load", "kexec_file_load"];
 
 /// Runs in a mount namespace of its own, so the overlay goes when the host does. `volatile` skips every disk flush.
 const MOUNT_AND_RUN: &str = r#"mount -t overlay -o volatile,lowerdir=lower,upperdir=upper,workdir=work overlay root &&
@@ -93,7 +94,7 @@ fn container_config(host: &Host) -> Result<Value> {
             "readonlyPaths": ["/proc/sysrq-trigger", "/proc/irq", "/proc/bus", "/proc/fs"],
             "seccomp": {
                 "defaultAction": "SCMP_ACT_ALLOW",
-                "syscalls": [{"names": ["swapon", "swapoff", "kexec_load", "kexec_file_load"], "action": "SCMP_ACT_ERRNO"}],
+                "syscalls": [{"names": REFUSED_SYSTEM_CALLS, "action": "SCMP_ACT_ERRNO"}],
             },
         },
     }))

@@ -5,7 +5,7 @@ use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::process::{Command, Output};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
 use crate::process::{Daemon, Run};
@@ -203,6 +203,16 @@ impl Host {
             self.runc().args(["delete", "--force", &self.container()]).run()?;
         }
         network::unplug(self)
+    }
+
+    /// Fails, with the way out, if the host is off or hung and so can run no command.
+    pub fn check_running(&self) -> Result<()> {
+        let name = self.name();
+        match self.container_status().as_deref() {
+            Some("running") => Ok(()),
+            Some("paused") => bail!("{name} is hung: mend it with `./dev fault {name} heal`"),
+            _ => bail!("{name} is off: start it with `./dev fault {name} poweron`"),
+        }
     }
 
     fn container_status(&self) -> Option<String> {

@@ -80,9 +80,8 @@ pub(crate) fn create(lab: &Lab) -> Result<()> {
 pub(crate) fn plug(host: &Host) -> Result<()> {
     let (spec, name, namespace, number) = (host.spec()?, host.name(), host.container(), host.number);
     // Fixed hardware addresses keep the neighbours' caches right across a reboot.
-    let mut outside = format!(
-        "link add name {name} master lab0 type veth peer name eth0 address 02:77:00:00:01:{number:02x} netns {namespace}\n"
-    );
+    let peer = format!("name eth0 address 02:77:00:00:01:{number:02x} netns {namespace}");
+    let mut outside = format!("link add name {name} master lab0 type veth peer {peer}\n");
     let mut inside = format!(
         "link set lo up
          address add {}/24 dev eth0

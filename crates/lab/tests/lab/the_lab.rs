@@ -72,6 +72,10 @@ fn accounts_and_networks_are_as_specified() -> Result<()> {
         assert_eq!(ssh(lab, Account::KeyWithSudoPassword, &address, &with_password)?, "0\n");
         ssh(lab, Account::KeyWithoutSudo, &address, "! sudo -n true")?;
         assert!(ssh(lab, Account::Password, &address, "true").is_err());
+        plain.run_with_input("install /dev/stdin /root/askpass", format!("#!/bin/sh\necho {PASSWORD}\n"))?;
+        plain.run(
+            "SSH_ASKPASS=/root/askpass SSH_ASKPASS_REQUIRE=force ssh -o StrictHostKeyChecking=no typist@::1 true",
+        )?;
 
         let spec = HostSpec {
             hostname: Some("far-away".into()),
@@ -84,6 +88,8 @@ fn accounts_and_networks_are_as_specified() -> Result<()> {
         assert_eq!(remote.run("hostname")?, "far-away\n");
         assert!(remote.run("ip address show eth1")?.contains(&remote.second_address().to_string()));
         assert!(!remote.has_path("/etc/cni")?);
+        remote.install_cni_config()?;
+        assert!(remote.has_path("/etc/cni/net.d/10-lab.conflist")?);
         assert!(ssh(lab, Account::Key, &remote.dns_name(), "true").is_err());
         assert_eq!(plain.run(&format!("head -c 4 </dev/tcp/{}/22", remote.dns_name()))?, "SSH-");
 
@@ -127,6 +133,9 @@ fn a_host_has_only_its_own_kernel_settings_within_reach() -> Result<()> {
         assert!(privileges.contains("sys_admin"));
         assert!(["sys_module", "sys_time", "sys_rawio"].iter().all(|withheld| !privileges.contains(withheld)));
         assert_eq!(host.run("stat --file-system --format %T /proc/sys/kernel/panic")?, "tmpfs\n");
+
+        host.mount_small_filesystem("/srv", 1)?;
+        assert!(!host.output("head -c 2M /dev/zero >/srv/filler")?.status.success());
 
         let forwarding = "/proc/sys/net/ipv4/ip_forward";
         let own_namespace = fs::read_link("/proc/self/ns/net")?;

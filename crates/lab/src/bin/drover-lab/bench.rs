@@ -11,6 +11,8 @@ const TARGET_AGENT_MB: f64 = 10.0;
 /// How long after its join an agent counts as idle.
 const SETTLING: Duration = Duration::from_secs(10);
 const GROUP: &str = "bench";
+/// Where the agent looks for a kubelet that it need not download.
+const DROVER_PROGRAMS: &str = "/opt/drover/bin";
 
 #[derive(Clone, Copy, PartialEq)]
 enum Start {
@@ -77,6 +79,7 @@ impl Bench<'_> {
         let (host, kubectl) = (self.lab.add_host(self.hosts_used, &HostSpec::default())?, self.lab.kubectl());
         if start == Start::PackagesInPlace {
             host.install_packages()?;
+            host.run(&format!("mkdir -p {DROVER_PROGRAMS}; ln /usr/bin/kubelet {DROVER_PROGRAMS}"))?;
         }
         if joiner == Joiner::Drover {
             self.drover_joins += 1;

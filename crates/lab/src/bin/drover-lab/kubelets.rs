@@ -56,8 +56,9 @@ async fn renew_leases(client: &Client, names: &[String]) {
     let renew = |(_, name): (_, &String)| {
         let name = name.clone();
         async move {
-            let lease = json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "spec": {
-                "holderIdentity": name, "leaseDurationSeconds": 40, "renewTime": MicroTime(jiff::Timestamp::now())}});
+            let lease = json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": name},
+                "spec": {"holderIdentity": name, "leaseDurationSeconds": 40,
+                    "renewTime": MicroTime(jiff::Timestamp::now())}});
             report(&name, leases.patch(&name, &PatchParams::apply(FIELD_MANAGER), &Patch::Apply(lease)).await);
         }
     };
@@ -114,7 +115,8 @@ async fn advance_pod(client: &Client, pod: &Pod) -> kube::Result<()> {
 
 fn ready_condition() -> Value {
     let now = Time(jiff::Timestamp::now());
-    json!({"type": "Ready", "status": "True", "reason": "KubeletReady", "lastHeartbeatTime": now, "lastTransitionTime": now})
+    json!({"type": "Ready", "status": "True", "reason": "KubeletReady",
+        "lastHeartbeatTime": now, "lastTransitionTime": now})
 }
 
 fn report<T>(name: &str, result: kube::Result<T>) {

@@ -122,8 +122,7 @@ fn run(name: &str, action: Action) -> Result<()> {
         // Some of drover's commands need no cluster.
         Action::Drover(passed) => replace_with(lab.drover_command()?.args(passed.arguments)),
         Action::Exec { program, passed } => replace_with(running()?.command(program).args(passed.arguments)),
-        Action::Ssh { host, command } if command.is_empty() => replace_with(&mut find(&running()?, &host)?.shell()),
-        Action::Ssh { host, command } => replace_with(&mut find(&running()?, &host)?.command(&command.join(" "))),
+        Action::Ssh { host, command } => enter(&find(&running()?, &host)?, &command),
         Action::Fault { host, fault } => inflict(&find(&running()?, &host)?, fault),
         Action::Controller { flags } => {
             demo::start_drover(&running()?, &flags.iter().map(String::as_str).collect::<Vec<_>>())
@@ -145,6 +144,12 @@ fn down(lab: &Lab) -> Result<()> {
     }
     eprintln!("The lab {:?} is down.", lab.name());
     Ok(())
+}
+
+fn enter(host: &Host, words: &[String]) -> Result<()> {
+    host.check_running()?;
+    // As with ssh, the words are joined and given to a shell.
+    replace_with(&mut if words.is_empty() { host.shell() } else { host.command(&words.join(" ")) })
 }
 
 fn inflict(host: &Host, fault: Fault) -> Result<()> {
