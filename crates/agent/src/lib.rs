@@ -1,1 +1,117 @@
 //! Makes one host match its bundle.
+//!
+//! A host's life: [`inspect`] checks it, [`join`] installs the agent (asked for over SSH, or by [`enrol`]),
+//! [`service`] watches its Host and has [`apply`] run each bundle, and [`clean`] undoes it all. Every change goes
+//! through the [`ledger`] first, which is what makes each of them safe to cut and to repeat.
+#![allow(rustdoc::private_intra_doc_links)]
+
+mod apply;
+mod backoff;
+mod clean;
+mod client;
+mod enrol;
+mod failure;
+mod inspect;
+mod join;
+mod ledger;
+mod service;
+mod state;
+mod system;
+mod token;
+
+use std::fmt::Display;
+use std::io::{self, BufRead, Read, Write};
+use std::process::ExitCode;
+
+use clap::Parser;
+use drover_api::remote::{RESPONSE_MARKER, Reply, Request, Response};
+use rustix::fs::Mode;
+use serde::de::DeserializeOwned;
+use serde_json::json;
+
+use crate::failure::{Failure, FileContext, Result};
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+/// Room for the largest bundle in base64.
+const INPUT_LIMIT_BYTES: u64 = 4 << 20;
+
+/// drover's agent: makes this host a Kubernetes node, and undoes that.
+#[derive(Parser)]
+#[command(name = "drover-agent", version)]
+enum Command {
+    /// Follow this machine's Host. drover-agent.service runs this.
+    Run,
+    /// Answer one request of the controller, read from standard input.
+    Remote,
+    /// Ask to join a NodeGroup. The manual join script runs this.
+    Enrol,
+    /// Stop the kubelet, remove its pods and undo what drover changed, without a drain.
+    Clean {
+        /// Confirm that this host's pods are to be killed.
+        #[arg(long = "yes-i-am-sane-and-i-understand-what-i-am-doing", required = true)]
+        _confirmed: bool,
+    },
+    #[command(hide = true)]
+    Apply,
+}
+
+/// The whole `drover-agent` program.
+pub fn main() -> ExitCode {
+    let command = Command::parse();
+    // The journal adds the time. A closed SSH channel must not end a run by way of its log.
+    let log = tracing_subscriber::fmt().with_writer(io::stderr).log_internal_errors(false);
+    log.with_ansi(false).with_target(false).without_time().init();
+    // Directories must come out the same whatever the login's umask.
+    rustix::process::umask(Mode::WGRP | Mode::WOTH);
+
+    let outcome = match command {
+        Command::Remote => {
+            let response: Response = answer().map_err(|failure| failure.reason);
+            // The newline ends whatever a login script or sudo's prompt left on the line.
+            print_line(format_args!("\n{RESPONSE_MARKER}{}", json!(response)))
+        }
+        Command::Run => require_root().and_then(|()| service::run()),
+        Command::Enrol => require_root().and_then(|()| enrol::enrol(read_input()?)),
+        Command::Clean { .. } => require_root().and_then(|()| clean::by_hand()),
+        Command::Apply => require_root().and_then(|()| apply::process::serve()),
+    };
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(failure) => {
+            tracing::error!("{}", failure.reason);
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn answer() -> Result<Reply> {
+    require_root()?;
+    match read_input()? {
+        Request::Inspect { api } => inspect::inspect(&api).map(Reply::Inspected),
+        Request::Join { api, node_name, join_id, token } => {
+            join::join(&api, &node_name, &join_id, &token).map(|()| Reply::Joined)
+        }
+        Request::Clean { join_id } => clean::clean(&join_id, clean::Caller::Outside).map(|()| Reply::Cleaned),
+    }
+}
+
+fn require_root() -> Result<()> {
+    if rustix::process::geteuid().is_root() { Ok(()) } else { Err(Failure::new("NotRoot", "run drover-agent as root")) }
+}
+
+fn not_joined() -> Failure {
+    Failure::new("NotJoined", format!("this host has no {}; join it first", state::STATE_PATH))
+}
+
+/// One line of JSON. It holds a token, so an error does not quote it.
+fn read_input<T: DeserializeOwned>() -> Result<T> {
+    let mut line = Vec::new();
+    io::stdin().lock().take(INPUT_LIMIT_BYTES).read_until(b'\n', &mut line).cannot("read", "standard input")?;
+    serde_json::from_slice(&line).map_err(|_| {
+        Failure::new("BadRequest", format!("drover-agent {VERSION} cannot read its request; run drover install again"))
+    })
+}
+
+fn print_line(line: impl Display) -> Result<()> {
+    writeln!(io::stdout(), "{line}").cannot("write to", "standard output")
+}

@@ -1,0 +1,112 @@
+//! Removes pods through the Container Runtime Interface, so that the runtime also frees their networks.
+//!
+//! Hosts have no crictl, and three unary calls do not need a gRPC framework.
+
+use std::collections::BTreeMap;
+use std::error::Error;
+use std::path::Path;
+use std::time::Duration;
+
+use bytes::Bytes;
+use prost::Message;
+use tokio::net::UnixStream;
+
+use crate::failure::{Failure, Result};
+
+/// The kubelet's own limit for a call to the runtime.
+const CALL_TIMEOUT: Duration = Duration::from_secs(120);
+/// Set by the kubelet, and so not on sandboxes that someone made with crictl.
+const POD_NAME_LABEL: &str = "io.kubernetes.pod.name";
+/// A flag for compression, and the length.
+const FRAME_HEADER_BYTES: usize = 5;
+
+#[derive(Message)]
+struct SandboxList {
+    #[prost(message, repeated, tag = "1")]
+    items: Vec<Sandbox>,
+}
+
+#[derive(Message)]
+struct Sandbox {
+    #[prost(string, tag = "1")]
+    id: String,
+    #[prost(int64, tag = "4")]
+    created_at: i64,
+    #[prost(btree_map = "string, string", tag = "5")]
+    labels: BTreeMap<String, String>,
+}
+
+#[derive(Message)]
+struct SandboxRequest {
+    #[prost(string, tag = "1")]
+    id: String,
+}
+
+/// Stops and removes every Kubernetes pod, with its containers, and verifies that none is left.
+pub fn remove_pods(socket: &Path) -> Result<()> {
+    let mut sandboxes = pods(socket)?;
+    // Newest first: releasing a pod's address may need the CNI's own pod, which is older.
+    sandboxes.sort_by_key(|sandbox| std::cmp::Reverse(sandbox.created_at));
+    for Sandbox { id, labels, .. } in sandboxes {
+        let request = SandboxRequest { id };
+        for method in ["StopPodSandbox", "RemovePodSandbox"] {
+            call::<()>(socket, method, &request).map_err(|it| it.during(format!("pod {}", labels[POD_NAME_LABEL])))?;
+        }
+    }
+    match pods(socket)?.len() {
+        0 => Ok(()),
+        left => Err(Failure::new("CleanupIncomplete", format!("{left} pods are back; stop what is starting them"))),
+    }
+}
+
+/// Whether a runtime at `socket` answers for pods. Docker's containerd, for one, has that switched off.
+pub fn answers(socket: &Path) -> bool {
+    pods(socket).is_ok()
+}
+
+fn pods(socket: &Path) -> Result<Vec<Sandbox>> {
+    let SandboxList { mut items } = call(socket, "ListPodSandbox", &())?;
+    items.retain(|sandbox| sandbox.labels.contains_key(POD_NAME_LABEL));
+    Ok(items)
+}
+
+fn call<T: Message + Default>(socket: &Path, method: &str, request: &impl Message) -> Result<T> {
+    let attempt = || {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        runtime.block_on(async { tokio::time::timeout(CALL_TIMEOUT, exchange(socket, method, request)).await? })
+    };
+    attempt().map_err(|error| {
+        let message = format!("{method} at {} failed: {error}; repair the runtime and clean again", socket.display());
+        Failure::new("RuntimeFailed", message)
+    })
+}
+
+async fn exchange<T: Message + Default>(
+    socket: &Path,
+    method: &str,
+    request: &impl Message,
+) -> std::result::Result<T, Box<dyn Error>> {
+    let (sender, connection) = h2::client::handshake(UnixStream::connect(socket).await?).await?;
+    tokio::spawn(connection);
+    let head = http::Request::post(format!("http://localhost/runtime.v1.RuntimeService/{method}"))
+        .header("content-type", "application/grpc")
+        .header("te", "trailers")
+        .body(())?;
+    let (response, mut upload) = sender.ready().await?.send_request(head, false)?;
+    let message = request.encode_to_vec();
+    let frame = [&[0][..], &u32::try_from(message.len())?.to_be_bytes(), &message].concat();
+    upload.send_data(Bytes::from(frame), true)?;
+
+    let (head, mut body) = response.await?.into_parts();
+    let mut frame = Vec::new();
+    while let Some(data) = body.data().await.transpose()? {
+        body.flow_control().release_capacity(data.len())?;
+        frame.extend(data);
+    }
+    // An error without a body has its status among the headers.
+    let verdict = body.trailers().await?.unwrap_or(head.headers);
+    if verdict.get("grpc-status").is_none_or(|status| status != "0") {
+        return Err(verdict.get("grpc-message").and_then(|it| it.to_str().ok()).unwrap_or("no cause was given").into());
+    }
+    Ok(T::decode(frame.get(FRAME_HEADER_BYTES..).ok_or("the answer was cut short")?)?)
+}

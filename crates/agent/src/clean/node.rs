@@ -1,0 +1,79 @@
+//! Takes away what a kubelet has made of a host: pods, mounts, state and credentials.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use drover_api::bundle::{CONTAINERD_UNIT, DEFAULT_CRI_SOCKET, DEFAULT_KUBELET_ROOT};
+
+use super::{cri, mounts};
+use crate::failure::{Failure, FileContext, Result};
+use crate::system::kubelet::KubeletSetup;
+use crate::system::{files, systemd};
+
+/// What a kubelet keeps in its root. Only these go, since the root may be a disk that holds other things too.
+const STATE_DIRECTORIES: [&str; 7] =
+    ["pods", "plugins", "plugins_registry", "device-plugins", "pod-resources", "checkpoints", "image_manager"];
+const STATE_FILES: [&str; 5] =
+    ["cpu_manager_state", "memory_manager_state", "dra_manager_state", "allocated_pods_state", "actuated_pods_state"];
+const CONTROL_PLANE_PODS: [&str; 4] = ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "etcd"];
+/// containerd reports that it is up before it has recovered its pods.
+const RUNTIME_START_WAIT: Duration = Duration::from_secs(10);
+const RUNTIME_POLL: Duration = Duration::from_millis(100);
+
+pub fn refuse_control_plane(setup: &KubeletSetup) -> Result<()> {
+    // The kubelet also takes a single file.
+    let manifests =
+        if setup.static_pods.is_file() { vec![setup.static_pods.clone()] } else { files::list(&setup.static_pods)? };
+    let is_control_plane = |path: &&PathBuf| {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        CONTROL_PLANE_PODS.iter().any(|pod| name.starts_with(pod))
+    };
+    manifests.iter().find(is_control_plane).map_or(Ok(()), |manifest| {
+        let message = format!(
+            "{} makes this a control-plane host, which drover never cleans; take it out of the control plane first",
+            manifest.display()
+        );
+        Err(Failure::new("ControlPlaneHost", message))
+    })
+}
+
+/// The kubelet must have stopped.
+pub fn remove(setup: &KubeletSetup) -> Result<()> {
+    // The mount table has no links in its paths.
+    let root = files::optional(fs::canonicalize(&setup.root_dir)).cannot("examine", &setup.root_dir)?;
+    if let Some(root) = root {
+        remove_pods(&root, &setup.cri_socket)?;
+        let directories = STATE_DIRECTORIES.map(|name| root.join(name));
+        let is_default = setup.root_dir == Path::new(DEFAULT_KUBELET_ROOT);
+        let resolved = directories.iter().filter_map(|directory| fs::canonicalize(directory).ok());
+        // The default root is the kubelet's alone. A disk at the root, or at one of its directories, stays.
+        let scopes: Vec<_> = resolved.chain(is_default.then(|| root.clone())).collect();
+        mounts::unmount_all(|point| {
+            scopes.iter().any(|scope| point.starts_with(scope)) && !scopes.iter().any(|scope| point == scope)
+        })?;
+        directories.iter().try_for_each(|directory| mounts::remove_tree(directory))?;
+        STATE_FILES.iter().try_for_each(|name| files::remove(&root.join(name)))?;
+    }
+    setup.credentials()?.iter().try_for_each(|path| files::remove(path))?;
+    files::remove_if_empty(&setup.certificate_dir)
+}
+
+fn remove_pods(root: &Path, socket: &Path) -> Result<()> {
+    if !cri::answers(socket) {
+        // No pod runs without a directory here, so a join that failed early needs no working runtime to be undone.
+        if files::list(&root.join("pods"))?.is_empty() {
+            return Ok(());
+        }
+        // Containers outlive a stopped containerd, and only it can remove them.
+        if socket == Path::new(DEFAULT_CRI_SOCKET) && systemd::show(CONTAINERD_UNIT)?.exists {
+            systemd::restart(CONTAINERD_UNIT)?;
+            let deadline = Instant::now() + RUNTIME_START_WAIT;
+            while !cri::answers(socket) && Instant::now() < deadline {
+                sleep(RUNTIME_POLL);
+            }
+        }
+    }
+    cri::remove_pods(socket)
+}

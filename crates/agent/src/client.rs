@@ -1,0 +1,310 @@
+//! The few requests that the agent makes of the API server.
+//!
+//! They are blocking and share the downloader's HTTP library: with one object to watch, an async client would add
+//! only size, which every host pays in memory and every SSH request in upload time.
+
+use std::cell::Cell;
+use std::io::{BufRead, BufReader};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use drover_api::host::{Host, HostStatus};
+use drover_api::join_request::{JoinRequest, JoinRequestSpec};
+use drover_api::names::{BUNDLE_KEY, HOSTS_NAMESPACE, agent_account};
+use drover_api::secret::Secret;
+use drover_api::settings::ApiAccess;
+use http::{Method, Request, Response};
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use ureq::Body;
+use ureq::tls::{Certificate, PemItem, RootCerts, TlsConfig, parse_pem};
+
+use crate::failure::{Failure, Result};
+
+const HOSTS: &str = "/apis/drover.dev/v1alpha1/hosts";
+const JOIN_REQUESTS: &str = "/apis/drover.dev/v1alpha1/joinrequests";
+/// Three SYNs. A dead endpoint costs this much before the next is tried.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(4);
+/// Well above the second that a healthy API server needs, and short enough to fail over from one that hangs.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
+
+/// The code for a token that the API server does not accept, or that may not do what was asked.
+pub const ACCESS_DENIED: &str = "AccessDenied";
+pub const NOT_FOUND: &str = "NotFound";
+
+pub struct Client {
+    http: ureq::Agent,
+    endpoints: Vec<String>,
+    /// The endpoint that answered last, which is tried first.
+    current: Cell<usize>,
+    token: Option<Secret>,
+}
+
+/// A Host, if there is one, and the point from which to watch for changes to it.
+pub struct Observation {
+    pub host: Option<Host>,
+    pub version: String,
+}
+
+impl Client {
+    pub fn new(api: &ApiAccess) -> Self {
+        let config = ureq::Agent::config_builder()
+            .tls_config(tls(certificates(&api.certificate_authority)))
+            .proxy(None)
+            .https_only(true)
+            .max_redirects(0)
+            .http_status_as_error(false)
+            .timeout_connect(Some(CONNECT_TIMEOUT))
+            .timeout_recv_response(Some(REQUEST_TIMEOUT))
+            .user_agent(format!("drover-agent/{}", crate::VERSION))
+            .build();
+        Self { http: config.into(), endpoints: api.endpoints.clone(), current: Cell::new(0), token: None }
+    }
+
+    pub fn with_token(api: &ApiAccess, token: &Secret) -> Self {
+        Self { token: Some(token.clone()), ..Self::new(api) }
+    }
+
+    pub fn set_token(&mut self, token: &Secret) {
+        self.token = Some(token.clone());
+    }
+
+    pub fn endpoint(&self) -> &str {
+        self.endpoints.get(self.current.get()).map_or("", String::as_str)
+    }
+
+    /// The API server's clock. Even a refusal carries it, so this needs no token.
+    pub fn server_time(&self) -> Result<Option<Timestamp>> {
+        let response = self.send(Method::GET, "/version", None, REQUEST_TIMEOUT)?;
+        let date = response.headers().get(http::header::DATE);
+        Ok(date.and_then(|date| jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(date.as_bytes()).ok()))
+    }
+
+    pub fn observe_host(&self, name: &str) -> Result<Observation> {
+        #[derive(Deserialize)]
+        struct List {
+            metadata: Version,
+            items: Vec<Host>,
+        }
+        let mut list: List = self.call(Method::GET, &format!("{HOSTS}?fieldSelector=metadata.name%3D{name}"), None)?;
+        Ok(Observation { host: list.items.pop(), version: list.metadata.resource_version })
+    }
+
+    /// Watches for about `duration`. True if the Host changed; else `version` is where to resume.
+    pub fn watch_host(&self, name: &str, version: &mut String, duration: Duration) -> Result<bool> {
+        let seconds = duration.as_secs() + 1;
+        let path = format!(
+            "{HOSTS}?fieldSelector=metadata.name%3D{name}&watch=true&allowWatchBookmarks=true\
+             &resourceVersion={version}&timeoutSeconds={seconds}"
+        );
+        let started = Instant::now();
+        let body = accept(self.send(Method::GET, &path, None, duration + REQUEST_TIMEOUT)?)?;
+        let changed = read_events(BufReader::new(body.into_reader()), version)?;
+        // Without this, a balancer that closes every stream at once would be asked again without a pause.
+        if !changed && started.elapsed() < duration / 2 {
+            return Err(watch_ended("it was closed early"));
+        }
+        Ok(changed)
+    }
+
+    /// Sends only what differs from the status that `host` has, and nothing if that is nothing.
+    pub fn report(&self, host: &mut Host, status: HostStatus) -> Result<()> {
+        let changes = difference(&json!(host.status.clone().unwrap_or_default()), &json!(status));
+        if !changes.is_empty() {
+            // The UID keeps a late report off another Host of the same name.
+            let patch = json!({"metadata": {"uid": host.metadata.uid}, "status": changes});
+            let path = format!("{HOSTS}/{}/status", host.metadata.name.as_deref().unwrap_or_default());
+            self.call::<Value>(Method::PATCH, &path, Some(patch))?;
+            host.status = Some(status);
+        }
+        Ok(())
+    }
+
+    /// The bundle in a Secret, in base64.
+    pub fn encoded_bundle(&self, secret: &str) -> Result<String> {
+        let path = format!("/api/v1/namespaces/{HOSTS_NAMESPACE}/secrets/{secret}");
+        let secret: Value = self.call(Method::GET, &path, None)?;
+        Ok(secret["data"][BUNDLE_KEY].as_str().unwrap_or_default().into())
+    }
+
+    pub fn request_token(&self, node_name: &str, life_seconds: i64) -> Result<Secret> {
+        let path = format!("/api/v1/namespaces/{HOSTS_NAMESPACE}/serviceaccounts/{}/token", agent_account(node_name));
+        let spec = json!({"expirationSeconds": life_seconds});
+        let request = json!({"apiVersion": "authentication.k8s.io/v1", "kind": "TokenRequest", "spec": spec});
+        let answer: Value = self.call(Method::POST, &path, Some(request))?;
+        Ok(Secret::new(answer["status"]["token"].as_str().unwrap_or_default()))
+    }
+
+    /// Returns the request's name.
+    pub fn create_join_request(&self, spec: JoinRequestSpec) -> Result<String> {
+        let mut request = JoinRequest::new("", spec);
+        request.metadata.name = None;
+        request.metadata.generate_name = Some(format!("{}-", request.spec.group));
+        let created: JoinRequest = self.call(Method::POST, JOIN_REQUESTS, Some(json!(request)))?;
+        Ok(created.metadata.name.unwrap_or_default())
+    }
+
+    pub fn join_request(&self, name: &str) -> Result<JoinRequest> {
+        self.call(Method::GET, &format!("{JOIN_REQUESTS}/{name}"), None)
+    }
+
+    fn call<T: DeserializeOwned>(&self, method: Method, path: &str, body: Option<Value>) -> Result<T> {
+        let mut answer = accept(self.send(method, path, body, REQUEST_TIMEOUT)?)?;
+        let json = answer.read_to_vec().map_err(|error| unreachable(&[format!("{}: {error}", self.endpoint())]))?;
+        serde_json::from_slice(&json)
+            .map_err(|error| Failure::new("ApiError", format!("cannot read the answer for {path}: {error}")))
+    }
+
+    /// Tries each endpoint once, until one answers with less than a server error.
+    fn send(&self, method: Method, path: &str, body: Option<Value>, timeout: Duration) -> Result<Response<Body>> {
+        let body = body.map(|body| body.to_string());
+        let mut problems = Vec::new();
+        let order = self.endpoints.iter().enumerate().cycle().skip(self.current.get()).take(self.endpoints.len());
+        for (index, endpoint) in order {
+            match self.send_to(&method, &format!("{endpoint}{path}"), body.as_deref(), timeout) {
+                Ok(response) if !response.status().is_server_error() => {
+                    self.current.set(index);
+                    return Ok(response);
+                }
+                Ok(response) => problems.push(format!("{endpoint}: HTTP {}", response.status())),
+                Err(error) => problems.push(format!("{endpoint}: {}", describe(&error))),
+            }
+        }
+        Err(unreachable(&problems))
+    }
+
+    fn send_to(
+        &self,
+        method: &Method,
+        url: &str,
+        body: Option<&str>,
+        timeout: Duration,
+    ) -> std::result::Result<Response<Body>, ureq::Error> {
+        let mut request = Request::builder().method(method).uri(url).header("accept", "application/json");
+        if let Some(token) = &self.token {
+            request = request.header("authorization", format!("Bearer {}", token.expose()));
+        }
+        let Some(body) = body else {
+            return self.http.run(self.http.configure_request(request.body(())?).timeout_global(Some(timeout)).build());
+        };
+        let kind = if method == Method::PATCH { "application/merge-patch+json" } else { "application/json" };
+        let request = request.header("content-type", kind).body(body)?;
+        self.http.run(self.http.configure_request(request).timeout_global(Some(timeout)).build())
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Version {
+    resource_version: String,
+}
+
+fn read_events(stream: impl BufRead, version: &mut String) -> Result<bool> {
+    for line in stream.lines() {
+        let event: Value = serde_json::from_str(&line.map_err(watch_ended)?).map_err(watch_ended)?;
+        match (event["type"].as_str(), Version::deserialize(&event["object"]["metadata"])) {
+            (Some("BOOKMARK"), Ok(bookmark)) => *version = bookmark.resource_version,
+            (Some("ADDED" | "MODIFIED" | "DELETED"), _) => return Ok(true),
+            _ => return Err(watch_ended(&event["object"]["message"])),
+        }
+    }
+    Ok(false)
+}
+
+fn watch_ended(cause: impl std::fmt::Display) -> Failure {
+    Failure::new("WatchEnded", format!("the watch of this Host ended: {cause}"))
+}
+
+/// The merge patch that turns one status into another. Nested values have no optional fields, so they go whole.
+fn difference(old: &Value, new: &Value) -> serde_json::Map<String, Value> {
+    let fields = [old, new].into_iter().filter_map(Value::as_object).flat_map(|object| object.keys());
+    fields.filter(|field| old[field] != new[field]).map(|field| (field.clone(), new[field].clone())).collect()
+}
+
+fn accept(response: Response<Body>) -> Result<Body> {
+    let status = response.status();
+    let mut body = response.into_body();
+    if status.is_success() {
+        return Ok(body);
+    }
+    let refusal: Value =
+        body.read_to_vec().ok().and_then(|json| serde_json::from_slice(&json).ok()).unwrap_or_default();
+    let detail = refusal["message"].as_str().unwrap_or(status.as_str());
+    Err(match status.as_u16() {
+        401 => {
+            Failure::new(ACCESS_DENIED, "the API server does not accept the token, which has expired or was revoked")
+        }
+        403 => Failure::new(ACCESS_DENIED, format!("the API server refuses: {detail}")),
+        404 => Failure::new(NOT_FOUND, format!("the API server answers: {detail}")),
+        _ => Failure::new("ApiError", format!("the API server answers {status}: {detail}")),
+    })
+}
+
+const OUTSIDE_VALIDITY: &str = "its certificate is not valid at the time that this host's clock shows";
+
+/// rustls names the current time in these errors, which would make every retry a new status.
+fn describe(error: &ureq::Error) -> String {
+    use rustls::CertificateError::{Expired, ExpiredContext, NotValidYet, NotValidYetContext};
+    let tls_error = match error {
+        ureq::Error::Rustls(error) => Some(error),
+        ureq::Error::Io(error) => error.get_ref().and_then(|inner| inner.downcast_ref()),
+        _ => None,
+    };
+    match tls_error {
+        Some(rustls::Error::InvalidCertificate(
+            Expired | ExpiredContext { .. } | NotValidYet | NotValidYetContext { .. },
+        )) => OUTSIDE_VALIDITY.into(),
+        _ => error.to_string(),
+    }
+}
+
+fn unreachable(problems: &[String]) -> Failure {
+    let listed = problems.join("; ");
+    if listed.contains(OUTSIDE_VALIDITY) {
+        return Failure::new("ClockSkew", format!("{listed}; set the clock, or renew the API server's certificate"));
+    }
+    let cure = "check the host's route and firewall, and FleetConfig's spec.apiServer";
+    Failure::new("ApiUnreachable", format!("this host cannot reach the API server ({listed}); {cure}"))
+}
+
+pub fn certificates(pem: &str) -> Vec<Certificate<'static>> {
+    let items = parse_pem(pem.as_bytes()).map_while(std::result::Result::ok);
+    items
+        .filter_map(|item| if let PemItem::Certificate(certificate) = item { Some(certificate) } else { None })
+        .collect()
+}
+
+#[expect(deprecated, reason = "ring lacks post-quantum key exchange, but is the workspace's one crypto library")]
+pub fn tls(roots: Vec<Certificate<'static>>) -> TlsConfig {
+    TlsConfig::builder()
+        .root_certs(RootCerts::Specific(Arc::new(roots)))
+        .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()))
+        .build()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_patch_holds_only_changes_and_clears_what_is_gone() {
+        let old = json!({"step": "a", "bootID": "b", "exitCode": 1});
+        let new = json!({"step": "c", "bootID": "b", "cleaned": true});
+        assert_eq!(json!(difference(&old, &new)), json!({"step": "c", "exitCode": null, "cleaned": true}));
+        assert!(difference(&old, &old).is_empty());
+    }
+
+    #[test]
+    fn bookmarks_move_the_version_and_are_no_change() {
+        let mut version = "1".to_owned();
+        let bookmark = r#"{"type":"BOOKMARK","object":{"metadata":{"resourceVersion":"7"}}}"#;
+        assert_eq!(read_events(bookmark.as_bytes(), &mut version), Ok(false));
+        assert_eq!(version, "7");
+        assert_eq!(read_events(&br#"{"type":"DELETED","object":{}}"#[..], &mut version), Ok(true));
+        for broken in [r#"{"type":"ERROR","object":{"code":410}}"#, r#"{"type":"MODI"#, "[]"] {
+            assert!(read_events(broken.as_bytes(), &mut version).is_err(), "{broken}");
+        }
+    }
+}

@@ -1,0 +1,9 @@
+//! The parts of a Linux host that the agent reads and changes, one module each.
+
+pub mod command;
+pub mod files;
+pub mod kernel;
+pub mod kubelet;
+pub mod packages;
+pub mod platform;
+pub mod systemd;

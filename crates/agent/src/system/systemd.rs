@@ -1,0 +1,77 @@
+//! Units, through `systemctl`.
+
+use super::command::Program;
+use crate::failure::{Failure, Result};
+
+const FAILED: &str = "ServiceFailed";
+
+pub struct Unit {
+    pub enabled: bool,
+    /// Not even on its way up or down.
+    pub stopped: bool,
+    pub active: bool,
+    pub exists: bool,
+    failed: bool,
+}
+
+pub fn show(unit: &str) -> Result<Unit> {
+    let output = systemctl(&["show", "--property=LoadState,ActiveState,UnitFileState", unit])?;
+    let has = |property: &str| output.lines().any(|line| line == property);
+    let failed = has("ActiveState=failed");
+    Ok(Unit {
+        enabled: has("UnitFileState=enabled"),
+        stopped: failed || has("ActiveState=inactive"),
+        active: has("ActiveState=active"),
+        exists: has("LoadState=loaded"),
+        failed,
+    })
+}
+
+/// Also reloads systemd.
+pub fn enable(unit: &str) -> Result<()> {
+    systemctl(&["enable", unit]).map(drop)
+}
+
+pub fn disable(unit: &str) -> Result<()> {
+    if show(unit)?.enabled {
+        systemctl(&["disable", unit])?;
+    }
+    Ok(())
+}
+
+pub fn reload() -> Result<()> {
+    systemctl(&["daemon-reload"]).map(drop)
+}
+
+/// Starts a stopped unit too. A failure quotes the unit's last words, as systemctl's own say nothing.
+pub fn restart(unit: &str) -> Result<()> {
+    let Err(failure) = systemctl(&["restart", unit]) else { return Ok(()) };
+    let filter = format!("_SYSTEMD_UNIT={unit}");
+    let logged = Program::new("journalctl", &["--boot", "--quiet", "--lines=1", "--output=cat", &filter]).run(FAILED);
+    match logged.as_deref().map(str::trim) {
+        Ok(line) if !line.is_empty() => {
+            let message = format!("{unit} does not start (see journalctl -u {unit}): {line}");
+            Err(Failure { exit_code: failure.exit_code, ..Failure::new(FAILED, message) })
+        }
+        _ => Err(failure),
+    }
+}
+
+pub fn restart_unless_stopped(unit: &str) -> Result<()> {
+    if show(unit)?.stopped { Ok(()) } else { restart(unit) }
+}
+
+/// Leaves no trace in `systemctl --failed`.
+pub fn stop(unit: &str) -> Result<()> {
+    if !show(unit)?.stopped {
+        systemctl(&["stop", unit])?;
+    }
+    if show(unit)?.failed {
+        systemctl(&["reset-failed", unit])?;
+    }
+    Ok(())
+}
+
+fn systemctl(arguments: &[&str]) -> Result<String> {
+    Program::new("systemctl", arguments).run(FAILED)
+}
