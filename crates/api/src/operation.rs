@@ -20,7 +20,12 @@ use crate::status::{Reason, Time};
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [
     {"rule": "has(self.joinID) || has(self.nodeUID)", "message": "set joinID or nodeUID, so that a later node of the same name is safe"},
-    {"rule": "self.node == oldSelf.node && self.?joinID == oldSelf.?joinID && self.?nodeUID == oldSelf.?nodeUID", "message": "an Operation cannot move to another node"}
+    {
+        "rule": "self.node == oldSelf.node \
+            && (has(oldSelf.joinID) ? has(self.joinID) && self.joinID == oldSelf.joinID : !has(self.joinID)) \
+            && (has(oldSelf.nodeUID) ? has(self.nodeUID) && self.nodeUID == oldSelf.nodeUID : !has(self.nodeUID))",
+        "message": "an Operation cannot move to another node"
+    }
 ]))]
 pub struct OperationSpec {
     /// The node's name.

@@ -1,1 +1,76 @@
-//! Manages the whole life of Kubernetes nodes.
+//! The `drover` command line. It shows what the controller stored and records what people ask for; it decides nothing.
+
+mod act;
+mod check;
+mod cluster;
+pub mod install;
+pub mod status;
+mod terminal;
+
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, anyhow};
+use clap::{Parser, Subcommand};
+
+use crate::cluster::Connection;
+
+/// Manages the whole life of Kubernetes nodes.
+#[derive(Parser)]
+#[command(name = "drover", version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Install or upgrade drover in a cluster
+    Install(install::Arguments),
+    /// Remove drover from a cluster, and leave its nodes running
+    Uninstall(install::uninstall::Arguments),
+    /// Validate manifests without a cluster
+    Check(check::Arguments),
+    /// Show groups, hosts, open work, and every cause of a wait or failure
+    Status(status::Arguments),
+    /// Drain nodes, clean their hosts and remove them from the cluster
+    Retire(act::retire::Arguments),
+    /// Put a host that was set aside or reinstalled back in the pool
+    Reuse(act::reuse::Arguments),
+    /// Drop a host that is gone for good, without cleaning it
+    Forget(act::forget::Arguments),
+}
+
+/// Runs the command that the process's arguments name.
+pub fn main() -> ExitCode {
+    match run() {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            terminal::progress(format_args!("error: {error:#}"));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run() -> Result<()> {
+    #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but is the workspace's one crypto library")]
+    let provider = rustls::crypto::ring::default_provider();
+    provider.install_default().map_err(|_| anyhow!("cannot set up TLS"))?;
+    let Arguments { command, connection } = Arguments::parse();
+    let runtime = tokio::runtime::Runtime::new().context("cannot start threads")?;
+    let outcome = runtime.block_on(async {
+        match command {
+            Command::Install(arguments) => install::run(arguments, &connection).await,
+            Command::Uninstall(arguments) => install::uninstall::run(arguments, &connection).await,
+            Command::Check(arguments) => check::run(&arguments),
+            Command::Status(arguments) => status::run(arguments, &connection).await,
+            Command::Retire(arguments) => act::retire::run(arguments, &connection).await,
+            Command::Reuse(arguments) => act::reuse::run(arguments, &connection).await,
+            Command::Forget(arguments) => act::forget::run(arguments, &connection).await,
+        }
+    });
+    // A name lookup that outlived its deadline must not keep the process.
+    runtime.shutdown_background();
+    outcome
+}

@@ -6,4 +6,4 @@ pub mod instance_class;
 pub mod node_group;
 pub mod node_group_configuration;
 pub mod node_user;
-mod syntax;
+pub mod syntax;

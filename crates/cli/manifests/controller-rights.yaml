@@ -1,0 +1,201 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: drover-controller, namespace: drover-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: drover-controller}
+rules:
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get, list, watch, patch, delete]
+  - apiGroups: [""]
+    resources: [pods, persistentvolumes]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [pods/eviction]
+    verbs: [create]
+  - apiGroups: [certificates.k8s.io]
+    resources: [certificatesigningrequests]
+    verbs: [list, watch]
+  - apiGroups: [certificates.k8s.io]
+    resources: [certificatesigningrequests/approval]
+    verbs: [update, patch]
+  - apiGroups: [certificates.k8s.io]
+    resources: [signers]
+    resourceNames: [kubernetes.io/kube-apiserver-client-kubelet, kubernetes.io/kubelet-serving]
+    verbs: [approve]
+  # To tell the deletion of the kind from the deletion of a host.
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames: [staticinstances.deckhouse.io]
+    verbs: [list, watch]
+  - apiGroups: [deckhouse.io]
+    resources:
+      - nodegroups
+      - staticinstances
+      - sshcredentials
+      - nodeusers
+      - nodegroupconfigurations
+      - awsinstanceclasses
+      - openstackinstanceclasses
+    verbs: [get, list, watch]
+  - apiGroups: [deckhouse.io]
+    resources:
+      - nodegroups/status
+      - staticinstances/status
+      - sshcredentials/status
+      - nodeusers/status
+      - nodegroupconfigurations/status
+      - awsinstanceclasses/status
+      - openstackinstanceclasses/status
+    verbs: [patch]
+  # For the finalizer.
+  - apiGroups: [deckhouse.io]
+    resources: [staticinstances]
+    verbs: [patch]
+  - apiGroups: [drover.dev]
+    resources: [fleetconfigs]
+    verbs: [get, list, watch, create]
+  - apiGroups: [drover.dev]
+    resources: [hosts]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [drover.dev]
+    resources: [gates]
+    verbs: [get, list, watch, create, patch]
+  - apiGroups: [drover.dev]
+    resources: [operations]
+    verbs: [get, list, watch, create, delete]
+  - apiGroups: [drover.dev]
+    resources: [joinrequests]
+    verbs: [get, list, watch, delete]
+  - apiGroups: [drover.dev]
+    resources: [fleetconfigs/status, operations/status, joinrequests/status]
+    verbs: [patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: drover-controller}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: drover-controller}
+subjects:
+  - {kind: ServiceAccount, name: drover-controller, namespace: drover-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: drover-controller, namespace: default}
+rules:
+  # Events about cluster-scoped objects live here.
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create, patch]
+  - apiGroups: [""]
+    resources: [services]
+    resourceNames: [kubernetes]
+    verbs: [get, list, watch]
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    resourceNames: [kubernetes]
+    verbs: [get, list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: drover-controller, namespace: default}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: drover-controller}
+subjects:
+  - {kind: ServiceAccount, name: drover-controller, namespace: drover-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: drover-controller, namespace: kube-public}
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [cluster-info]
+    verbs: [get, list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: drover-controller, namespace: kube-public}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: drover-controller}
+subjects:
+  - {kind: ServiceAccount, name: drover-controller, namespace: drover-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: drover-controller, namespace: kube-system}
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [kubeadm-config, kubelet-config, coredns]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [services]
+    resourceNames: [kube-dns, coredns]
+    verbs: [get, list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: drover-controller, namespace: kube-system}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: drover-controller}
+subjects:
+  - {kind: ServiceAccount, name: drover-controller, namespace: drover-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: drover-controller, namespace: drover-system}
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, create, update]
+  - apiGroups: [""]
+    resources: [secrets, configmaps]
+    verbs: [get, list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: drover-controller, namespace: drover-system}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: drover-controller}
+subjects:
+  - {kind: ServiceAccount, name: drover-controller, namespace: drover-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: drover-controller, namespace: drover-hosts}
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [secrets, serviceaccounts]
+    verbs: [get, list, watch, create, update, patch, delete]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [roles, rolebindings]
+    verbs: [get, list, watch, create, update, patch, delete]
+  - apiGroups: [""]
+    resources: [serviceaccounts/token]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: drover-controller, namespace: drover-hosts}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: drover-controller}
+subjects:
+  - {kind: ServiceAccount, name: drover-controller, namespace: drover-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: drover-controller, namespace: d8-cloud-instance-manager}
+rules:
+  - apiGroups: [""]
+    resources: [secrets, serviceaccounts]
+    verbs: [get, list, watch, create, update, patch, delete]
+  - apiGroups: [""]
+    resources: [serviceaccounts/token]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: drover-controller, namespace: d8-cloud-instance-manager}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: drover-controller}
+subjects:
+  - {kind: ServiceAccount, name: drover-controller, namespace: drover-system}

@@ -1,0 +1,116 @@
+//! Finds the objects that stand for the machine that a person named.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Context, Result, bail, ensure};
+use drover_api::host::Host;
+use drover_api::names::{GROUP_LABEL, is_dns_name};
+use drover_api::static_instance::StaticInstance;
+use k8s_openapi::api::core::v1::Node;
+use kube::api::ListParams;
+use kube::core::PartialObjectMeta;
+use kube::{Api, Client, ResourceExt};
+
+use crate::cluster::{self, call_if_present, list_if_served};
+
+/// At least one of the three objects exists.
+pub struct Machine {
+    /// The node's name if it is or was becoming one, else the StaticInstance's.
+    pub name: String,
+    pub node: Option<Node>,
+    pub host: Option<Host>,
+    pub instance: Option<StaticInstance>,
+}
+
+impl Machine {
+    pub fn is_in_cluster(&self) -> bool {
+        self.node.is_some() || self.host.is_some()
+    }
+
+    pub fn is_ready(&self) -> bool {
+        let conditions = self.node.as_ref().and_then(|node| node.status.as_ref()?.conditions.as_ref());
+        conditions.into_iter().flatten().any(|condition| condition.type_ == "Ready" && condition.status == "True")
+    }
+
+    pub fn group(&self) -> Option<&String> {
+        let labelled = self.node.as_ref().and_then(|node| node.labels().get(GROUP_LABEL));
+        labelled.or(self.host.as_ref().map(|host| &host.spec.group))
+    }
+}
+
+pub struct Inventory<'a> {
+    client: &'a Client,
+    hosts: Vec<Host>,
+    instances: Vec<StaticInstance>,
+}
+
+impl<'a> Inventory<'a> {
+    pub async fn read(client: &'a Client) -> Result<Self> {
+        Ok(Self { client, hosts: cluster::list(client).await?, instances: cluster::list(client).await? })
+    }
+
+    /// Finds `NAME`, `node/NAME` or `staticinstance/NAME`.
+    pub async fn find(&self, reference: &str) -> Result<Machine> {
+        let (kind, name) = reference.split_once('/').map_or((None, reference), |(kind, name)| (Some(kind), name));
+        ensure!(
+            is_dns_name(name) && matches!(kind, None | Some("node" | "staticinstance")),
+            "{reference:?} is not a name; give NAME, node/NAME or staticinstance/NAME, in lower case"
+        );
+        let by_node = if kind == Some("staticinstance") { None } else { self.by_node(name).await? };
+        let instance = self.instances.iter().find(|instance| kind != Some("node") && instance.name_any() == name);
+        match (by_node, instance) {
+            (Some(machine), Some(instance)) if machine.instance.as_ref() != Some(instance) => bail!(
+                "{name} names a node and a StaticInstance that is not that node's; say node/{name} or staticinstance/{name}"
+            ),
+            (Some(machine), _) => Ok(machine),
+            (None, Some(instance)) => self.by_instance(instance).await,
+            (None, None) => bail!("there is no node or StaticInstance named {reference}; `drover status` lists them"),
+        }
+    }
+
+    /// The group's nodes, and the hosts that are on their way to being such.
+    pub async fn members(&self, group: &str) -> Result<Vec<Machine>> {
+        ensure!(is_dns_name(group), "{group:?} is not a NodeGroup's name");
+        let api = Api::<PartialObjectMeta<Node>>::all(self.client.clone());
+        let nodes = list_if_served(&api, ListParams::default().labels(&format!("{GROUP_LABEL}={group}"))).await?;
+        let hosts = self.hosts.iter().filter(|host| host.spec.group == group).map(ResourceExt::name_any);
+        let names: BTreeSet<_> = nodes.iter().flatten().map(ResourceExt::name_any).chain(hosts).collect();
+        let mut members = Vec::new();
+        for name in names {
+            members.extend(self.by_node(&name).await?.filter(|it| it.group().is_some_and(|its| its == group)));
+        }
+        members.first().with_context(|| format!("no node is in a group named {group}; `drover status` lists them"))?;
+        Ok(members)
+    }
+
+    async fn by_node(&self, name: &str) -> Result<Option<Machine>> {
+        let node = call_if_present(format!("read Node {name}"), Api::all(self.client.clone()).get(name)).await?;
+        let host = self.hosts.iter().find(|host| host.name_any() == name);
+        let instance = self.instances.iter().find(|instance| match host {
+            Some(host) => belong_together(host, instance),
+            None => node_of(instance) == Some(name),
+        });
+        let machine = Machine { name: name.into(), node, host: host.cloned(), instance: instance.cloned() };
+        Ok(machine.is_in_cluster().then_some(machine))
+    }
+
+    async fn by_instance(&self, instance: &StaticInstance) -> Result<Machine> {
+        let host = self.hosts.iter().find(|host| belong_together(host, instance)).map(ResourceExt::name_any);
+        // The name in an old status may have passed to another machine since.
+        if let Some(name) = host.as_deref().or(node_of(instance))
+            && let Some(machine) = self.by_node(name).await?
+            && machine.instance.as_ref() == Some(instance)
+        {
+            return Ok(machine);
+        }
+        Ok(Machine { name: instance.name_any(), node: None, host: None, instance: Some(instance.clone()) })
+    }
+}
+
+fn belong_together(host: &Host, instance: &StaticInstance) -> bool {
+    host.spec.identity.instance.as_ref().is_some_and(|link| Some(&link.name) == instance.metadata.name.as_ref())
+}
+
+fn node_of(instance: &StaticInstance) -> Option<&str> {
+    Some(&instance.status.as_ref()?.node_ref.as_ref()?.name)
+}

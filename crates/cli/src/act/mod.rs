@@ -1,0 +1,9 @@
+//! Commands that ask the controller for work. Each stores a request and then only watches, so it is safe to interrupt.
+
+mod follow;
+pub mod forget;
+mod machine;
+mod operation;
+mod plan;
+pub mod retire;
+pub mod reuse;

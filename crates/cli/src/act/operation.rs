@@ -1,0 +1,106 @@
+//! Records a person's wish to retire machines as Operations, and reads how they stand.
+
+use anyhow::{Context, Result};
+use drover_api::names::{MANAGED_BY, MANAGED_BY_LABEL};
+use drover_api::operation::{Cause, Operation, OperationSpec, OperationType, Phase};
+use k8s_openapi::api::authentication::v1::SelfSubjectReview;
+use kube::api::{ObjectMeta, Patch, PatchParams, PostParams};
+use kube::{Api, Client, ResourceExt};
+use serde_json::json;
+
+use super::follow::Progress;
+use super::machine::Machine;
+use crate::cluster::{self, call, call_if_present};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Cleanup {
+    Run,
+    Skip,
+}
+
+/// Gives each machine an open Operation that a person asked for, and returns their names.
+pub async fn request(client: &Client, machines: &[Machine], cleanup: Cleanup) -> Result<Vec<String>> {
+    let api = Api::<Operation>::all(client.clone());
+    let user = user_name(client).await?;
+    let existing = cluster::list::<Operation>(client).await?;
+    let mut names = Vec::new();
+    for machine in machines {
+        let stored = match existing.iter().find(|operation| is_open_for(operation, machine)) {
+            Some(open) => take_over(&api, open, &user, cleanup).await?,
+            None => {
+                let step = format!("create an Operation for {}", machine.name);
+                call(step, api.create(&PostParams::default(), &retirement(machine, &user, cleanup))).await?
+            }
+        };
+        names.push(stored.name_any());
+    }
+    Ok(names)
+}
+
+async fn user_name(client: &Client) -> Result<String> {
+    let (reviews, question) = (Api::all(client.clone()), SelfSubjectReview::default());
+    let answer = call("ask who you are", reviews.create(&PostParams::default(), &question)).await?;
+    answer.status.and_then(|status| status.user_info?.username).context("the API server does not say who you are")
+}
+
+/// An Operation on an earlier machine of the same name does not count.
+fn is_open_for(operation: &Operation, machine: &Machine) -> bool {
+    let is_same_machine = match &operation.spec.join_id {
+        Some(join_id) => machine.host.as_ref().is_some_and(|host| host.spec.identity.join_id == *join_id),
+        None => machine.node.as_ref().is_some_and(|node| node.metadata.uid == operation.spec.node_uid),
+    };
+    operation.phase().is_open() && operation.spec.node == machine.name && is_same_machine
+}
+
+fn retirement(machine: &Machine, user: &str, cleanup: Cleanup) -> Operation {
+    let join_id = machine.host.as_ref().map(|host| host.spec.identity.join_id.clone());
+    Operation {
+        metadata: ObjectMeta {
+            // The API server keeps 58 characters of a prefix.
+            generate_name: Some(format!("retire-{}-", format!("{:.50}", machine.name).trim_end_matches('.'))),
+            labels: Some([(MANAGED_BY_LABEL.into(), MANAGED_BY.into())].into()),
+            ..ObjectMeta::default()
+        },
+        spec: OperationSpec {
+            node: machine.name.clone(),
+            node_uid: machine.node.as_ref().and_then(ResourceExt::uid).filter(|_| join_id.is_none()),
+            join_id,
+            type_: OperationType::Retire,
+            cause: Cause::Manual,
+            requested_by: user.into(),
+            evidence: None,
+            skip_cleanup: cleanup == Cleanup::Skip,
+        },
+        status: None,
+    }
+}
+
+/// The controller cancels an Operation whose cause has passed; one that a person wants must not end that way.
+async fn take_over(api: &Api<Operation>, open: &Operation, user: &str, cleanup: Cleanup) -> Result<Operation> {
+    let newly_skips = cleanup == Cleanup::Skip && !open.spec.skip_cleanup;
+    if open.spec.cause == Cause::Manual && !newly_skips {
+        return Ok(open.clone());
+    }
+    let mut patch = json!({"spec": {"cause": Cause::Manual, "requestedBy": user}});
+    if newly_skips {
+        patch["spec"]["skipCleanup"] = true.into();
+    }
+    let name = open.name_any();
+    call(format!("take over Operation {name}"), api.patch(&name, &PatchParams::default(), &Patch::Merge(patch))).await
+}
+
+pub async fn progress(client: &Client, name: &str) -> Result<Progress> {
+    let api = Api::<Operation>::all(client.clone());
+    let Some(operation) = call_if_present(format!("read Operation {name}"), api.get(name)).await? else {
+        return Ok(Progress::Failed(format!("Operation {name} was deleted before it was seen to end")));
+    };
+    let (node, status) = (operation.spec.node, operation.status.unwrap_or_default());
+    let reason = status.reason.map(|reason| format!(": {reason}")).unwrap_or_default();
+    let state = format!("{node}: {:?}{reason}", status.phase);
+    Ok(match (status.phase, status.uncleaned) {
+        (Phase::Succeeded, None) => Progress::Done(format!("{node} is retired")),
+        (Phase::Succeeded, Some(why)) => Progress::Done(format!("{node} is retired, but its host is not clean: {why}")),
+        (phase, _) if phase.is_open() => Progress::Going(state),
+        _ => Progress::Failed(state),
+    })
+}

@@ -1,0 +1,5 @@
+//! The `drover` program.
+
+fn main() -> std::process::ExitCode {
+    drover::main()
+}

@@ -1,0 +1,91 @@
+//! `drover check`: says offline what kubectl, the API server and the controller would say of some manifests.
+
+mod input;
+mod kinds;
+mod meaning;
+mod schema;
+
+use std::fmt::{self, Display};
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+
+use self::input::Origin;
+use crate::terminal;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// A YAML or JSON file of at most 16 MiB, a folder of them, or - for standard input; may be repeated
+    #[arg(short, long, value_name = "PATH", required = true, num_args = 1..)]
+    filename: Vec<PathBuf>,
+    /// Read folders within folders too
+    #[arg(short = 'R', long)]
+    recursive: bool,
+}
+
+pub fn run(arguments: &Arguments) -> Result<()> {
+    let mut findings = Findings::default();
+    let documents = input::read(&arguments.filename, arguments.recursive, &mut findings);
+    ensure!(!documents.is_empty() || !findings.0.is_empty(), "the input holds no objects");
+    let kinds = kinds::Kinds::new()?;
+    let objects: Vec<_> = documents.into_iter().filter_map(|document| kinds.admit(document, &mut findings)).collect();
+    meaning::check(&objects, &mut findings);
+
+    findings.0.sort_by(|a, b| (&a.origin.file, a.origin.line).cmp(&(&b.origin.file, b.origin.line)));
+    findings.0.iter().try_for_each(terminal::result)?;
+    let errors = findings.count(Severity::Error);
+    let warnings = terminal::count(findings.count(Severity::Warning), "warning");
+    ensure!(errors == 0, "the manifests are not valid: {}, {warnings}", terminal::count(errors, "error"));
+    terminal::result(format_args!("{} valid, {warnings}", terminal::count(objects.len(), "object")))
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Severity {
+    Error,
+    Warning,
+    Note,
+}
+
+/// Never quotes a value from a field of free text, since that may be a key or a password.
+struct Finding {
+    origin: Origin,
+    severity: Severity,
+    text: String,
+}
+
+impl Display for Finding {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let severity = match self.severity {
+            Severity::Error => "error",
+            Severity::Warning => "warning",
+            Severity::Note => "note",
+        };
+        write!(formatter, "{}: {severity}: ", self.origin)?;
+        if let Some(object) = &self.origin.object {
+            write!(formatter, "{object}: ")?;
+        }
+        formatter.write_str(&self.text)
+    }
+}
+
+#[derive(Default)]
+struct Findings(Vec<Finding>);
+
+impl Findings {
+    fn add(&mut self, severity: Severity, origin: &Origin, text: impl Display) {
+        self.0.push(Finding { origin: origin.clone(), severity, text: text.to_string() });
+    }
+
+    fn count(&self, severity: Severity) -> usize {
+        self.0.iter().filter(|finding| finding.severity == severity).count()
+    }
+}
+
+/// The candidate that `word` is most likely a slip for.
+fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    const LEAST_SIMILARITY: f64 = 0.7;
+    let word = word.to_lowercase();
+    let similarity = |candidate: &str| strsim::normalized_damerau_levenshtein(&word, &candidate.to_lowercase());
+    let scored = candidates.into_iter().map(|candidate| (similarity(candidate), candidate));
+    scored.filter(|(score, _)| *score >= LEAST_SIMILARITY).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, best)| best)
+}

@@ -1,0 +1,203 @@
+//! The API server's treatment of a value under a structural schema, with a cure for each refusal.
+
+use std::cell::RefCell;
+use std::collections::{BTreeSet, HashMap};
+use std::fmt::Display;
+
+use regex::Regex;
+use serde_json::{Map, Value};
+
+use super::{Severity, nearest};
+
+pub struct Violation {
+    pub severity: Severity,
+    pub is_unknown_field: bool,
+    pub text: String,
+}
+
+/// Compiles each pattern once, however many objects it meets.
+#[derive(Default)]
+pub struct Patterns(RefCell<HashMap<String, Option<Regex>>>);
+
+impl Patterns {
+    fn matches(&self, pattern: &str, text: &str) -> bool {
+        let mut compiled = self.0.borrow_mut();
+        let regex = compiled.entry(pattern.into()).or_insert_with(|| Regex::new(pattern).ok());
+        regex.as_ref().is_some_and(|regex| regex.is_match(text))
+    }
+}
+
+/// Checks `value`, and leaves it as the API server would store it: without nulls, and with defaults.
+pub fn validate(path: &str, schema: &Value, value: &mut Value, patterns: &Patterns) -> Vec<Violation> {
+    let mut walk = Walk { patterns, violations: Vec::new() };
+    walk.value(path, schema, value);
+    walk.violations
+}
+
+struct Walk<'a> {
+    patterns: &'a Patterns,
+    violations: Vec<Violation>,
+}
+
+impl Walk<'_> {
+    fn add(&mut self, severity: Severity, path: &str, text: impl Display) {
+        self.violations.push(Violation { severity, is_unknown_field: false, text: format!("{path}: {text}") });
+    }
+
+    fn refuse(&mut self, path: &str, text: impl Display) {
+        self.add(Severity::Error, path, text);
+    }
+
+    fn value(&mut self, path: &str, schema: &Value, value: &mut Value) {
+        // kubectl sends 2.0 as 2.
+        if let Some(whole) = value.as_f64().filter(|number| value.is_f64() && *number == (*number as i64) as f64) {
+            *value = (whole as i64).into();
+        }
+        if let Some(mismatch) = type_mismatch(schema, value) {
+            return self.refuse(path, mismatch);
+        }
+        match value {
+            Value::Object(fields) => self.object(path, schema, fields),
+            Value::Array(items) => self.array(path, schema, items),
+            Value::String(text) => self.string(path, schema, text),
+            Value::Number(number) => number.as_i64().into_iter().for_each(|number| self.integer(path, schema, number)),
+            Value::Bool(_) | Value::Null => {}
+        }
+    }
+
+    fn object(&mut self, path: &str, schema: &Value, fields: &mut Map<String, Value>) {
+        let child = |name: &str| if path.is_empty() { name.into() } else { format!("{path}.{name}") };
+        let (properties, entries) = (&schema["properties"], &schema["additionalProperties"]);
+        fields.retain(|name, value| {
+            if let Some(field) = properties.get(name) {
+                if !value.is_null() {
+                    self.value(&child(name), field, value);
+                }
+            } else if !entries.is_object() {
+                self.unknown_field(path, schema, name, value);
+            } else if value.is_null() {
+                let text = "it has no value, so it is dropped; write \"\" for an empty one";
+                self.add(Severity::Warning, &format!("{path}[{name}]"), text);
+            } else {
+                self.value(&format!("{path}[{name}]"), entries, value);
+            }
+            !value.is_null()
+        });
+        for (name, field) in properties.as_object().into_iter().flatten() {
+            if let Some(default) = field.get("default") {
+                fields.entry(name).or_insert_with(|| default.clone());
+            }
+        }
+        for name in strings(&schema["required"]).filter(|name| !fields.contains_key(*name)) {
+            self.refuse(&child(name), format_args!("it is missing; add it.{}", description(&properties[name])));
+        }
+        self.size(path, fields.len(), "entries", (&schema["minProperties"], &schema["maxProperties"]));
+    }
+
+    fn unknown_field(&mut self, path: &str, schema: &Value, name: &str, value: &Value) {
+        let known = || schema["properties"].as_object().into_iter().flat_map(Map::keys).map(String::as_str);
+        let home = known().find(|field| schema["properties"][*field]["properties"].get(name).is_some());
+        let guess = nearest(name, known());
+        let cure = match (home, guess) {
+            (Some(home), _) => format!("indent it under {home}"),
+            (None, Some(guess)) => format!("did you mean {guess}?"),
+            (None, None) => format!("the fields here are {}", known().collect::<Vec<_>>().join(", ")),
+        };
+        // A misplaced comma or a missing space turns a piece of a password into a field without a value.
+        let name = if value.is_null() && (home.is_none() || name.contains(':')) { "(no value)" } else { name };
+        let text = format!("{path}{}{name}: unknown field; {cure}", if path.is_empty() { "" } else { "." });
+        self.violations.push(Violation { severity: Severity::Error, is_unknown_field: true, text });
+    }
+
+    fn array(&mut self, path: &str, schema: &Value, items: &mut [Value]) {
+        self.size(path, items.len(), "items", (&schema["minItems"], &schema["maxItems"]));
+        let keys: Vec<_> = strings(&schema["x-kubernetes-list-map-keys"]).collect();
+        let mut seen = BTreeSet::new();
+        for (index, item) in items.iter_mut().enumerate() {
+            let path = format!("{path}[{index}]");
+            self.value(&path, &schema["items"], item);
+            if !keys.is_empty() && !seen.insert(keys.iter().map(|key| item[key].to_string()).collect::<Vec<_>>()) {
+                self.refuse(&path, format_args!("an earlier item has the same {}; merge them", keys.join(" and ")));
+            }
+        }
+    }
+
+    fn string(&mut self, path: &str, schema: &Value, text: &str) {
+        self.size(path, text.chars().count(), "characters", (&schema["minLength"], &schema["maxLength"]));
+        let choices: Vec<_> = strings(&schema["enum"]).collect();
+        if !choices.is_empty() && !choices.contains(&text) {
+            let guess = nearest(text, choices.iter().copied()).map(|guess| format!("; did you mean {guess}?"));
+            self.refuse(path, format_args!("it must be one of {}{}", choices.join(", "), guess.unwrap_or_default()));
+        }
+        if let Some(pattern) = schema["pattern"].as_str().filter(|pattern| !self.patterns.matches(pattern, text)) {
+            self.refuse(path, format_args!("it has the wrong form.{} It must match {pattern}", description(schema)));
+        }
+    }
+
+    fn integer(&mut self, path: &str, schema: &Value, number: i64) {
+        let is_narrow = schema["format"] == "int32";
+        let minimum = schema["minimum"].as_f64().or(is_narrow.then_some(i32::MIN.into()));
+        let maximum = schema["maximum"].as_f64().or(is_narrow.then_some(i32::MAX.into()));
+        if let Some(minimum) = minimum.filter(|minimum| (number as f64) < *minimum) {
+            self.refuse(path, format_args!("it must be at least {minimum}"));
+        }
+        if let Some(maximum) = maximum.filter(|maximum| (number as f64) > *maximum) {
+            self.refuse(path, format_args!("it must be at most {maximum}"));
+        }
+    }
+
+    fn size(&mut self, path: &str, size: usize, unit: &str, (least, most): (&Value, &Value)) {
+        if let Some(least) = least.as_u64().filter(|least| (size as u64) < *least) {
+            self.refuse(path, format_args!("it has {size} {unit}, and needs at least {least}"));
+        }
+        if let Some(most) = most.as_u64().filter(|most| (size as u64) > *most) {
+            self.refuse(path, format_args!("it has {size} {unit}, and may have at most {most}"));
+        }
+    }
+}
+
+fn type_mismatch(schema: &Value, value: &Value) -> Option<String> {
+    let (wanted, fits) = match schema["type"].as_str() {
+        Some("object") => ("a map", value.is_object()),
+        Some("array") => ("a list", value.is_array()),
+        Some("string") => ("a string", value.is_string()),
+        Some("integer") => ("a whole number", value.is_i64()),
+        Some("boolean") => ("true or false", value.is_boolean()),
+        _ if schema["x-kubernetes-int-or-string"] == true => {
+            ("a whole number or a string", value.is_i64() || value.is_string())
+        }
+        _ => return None,
+    };
+    let found = match value {
+        _ if fits => return None,
+        Value::Null => "empty",
+        Value::Bool(_) => "a boolean",
+        Value::Number(_) => "a number",
+        Value::String(_) => "a string",
+        Value::Array(_) => "a list",
+        Value::Object(_) => "a map",
+    };
+    let cure = match (schema["type"].as_str(), value) {
+        (Some("string"), Value::Bool(_)) => "; put it in quotes, since YAML reads Off, On, Yes and No as booleans",
+        (Some("string"), Value::Number(_)) => "; put it in quotes, since YAML reads 1.30 as the number 1.3",
+        (Some("integer"), Value::String(_)) => "; write only digits, without quotes",
+        (Some("boolean"), Value::String(_)) => ", without quotes",
+        (Some("array"), _) => "; begin each item with \"- \"",
+        (Some("object"), _) => "; write each entry as \"key: value\" on a line of its own",
+        _ => "",
+    };
+    Some(format!("it is {found}, but must be {wanted}{cure}"))
+}
+
+fn strings(list: &Value) -> impl Iterator<Item = &str> {
+    list.as_array().into_iter().flatten().filter_map(Value::as_str)
+}
+
+fn description(schema: &Value) -> String {
+    let choices = strings(&schema["enum"]).collect::<Vec<_>>().join(", ");
+    if choices.is_empty() {
+        schema["description"].as_str().map(|text| format!(" {text}")).unwrap_or_default()
+    } else {
+        format!(" It is one of {choices}.")
+    }
+}

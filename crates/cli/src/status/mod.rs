@@ -1,0 +1,152 @@
+//! `drover status`: what the controller and the agents stored, in one place.
+
+mod problems;
+mod tables;
+
+use std::collections::BTreeSet;
+use std::fmt::Debug;
+
+use anyhow::Result;
+use drover_api::deckhouse::instance_class::{AwsInstanceClass, OpenStackInstanceClass};
+use drover_api::deckhouse::node_group::NodeGroup;
+use drover_api::deckhouse::node_group_configuration::NodeGroupConfiguration;
+use drover_api::deckhouse::node_user::NodeUser;
+use drover_api::fleet::{FleetConfig, FleetStatus};
+use drover_api::host::Host;
+use drover_api::join_request::JoinRequest;
+use drover_api::names::{GROUP_LABEL, SINGLETON};
+use drover_api::operation::Operation;
+use drover_api::ssh_credentials::SshCredentials;
+use drover_api::static_instance::StaticInstance;
+use drover_api::status::{ConditionsStatus, Reason};
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Node;
+use kube::api::{ApiResource, DynamicObject, ListParams};
+use kube::core::{DeserializeGuard, PartialObjectMeta};
+use kube::{Api, Client, Resource, ResourceExt};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+pub use self::problems::Problem;
+use crate::cluster::{self, Connection};
+use crate::terminal;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The format [default: tables]
+    #[arg(short, long, value_name = "FORMAT")]
+    output: Option<Format>,
+}
+
+#[derive(Clone, clap::ValueEnum)]
+enum Format {
+    Json,
+}
+
+/// All that `drover status` shows. It holds no SSHCredentials and no FleetConfig spec, which may have passwords.
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Report {
+    /// The holder of a live Lease.
+    pub controller: Option<String>,
+    pub fleet: FleetStatus,
+    pub node_groups: Vec<NodeGroup>,
+    pub static_instances: Vec<StaticInstance>,
+    pub hosts: Vec<Host>,
+    /// The open ones.
+    pub operations: Vec<Operation>,
+    pub unmanaged_nodes: Vec<UnmanagedNode>,
+    pub problems: Vec<Problem>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct UnmanagedNode {
+    pub name: String,
+    /// The NodeGroup that its label names, if it has the label.
+    pub missing_group: Option<String>,
+}
+
+pub(crate) async fn run(arguments: Arguments, connection: &Connection) -> Result<()> {
+    let (client, _) = connection.open().await?;
+    let now = Timestamp::now();
+    let report = read(&client, now).await?;
+    match arguments.output {
+        Some(Format::Json) => terminal::json(&report),
+        None => report.lines(now).iter().try_for_each(terminal::result),
+    }
+}
+
+async fn read(client: &Client, now: Timestamp) -> Result<Report> {
+    let mut problems = Vec::new();
+    let fleets = readable::<FleetConfig>(client, &mut problems).await?;
+    let fleet = fleets.into_iter().find(|fleet| fleet.name_any() == SINGLETON);
+    let mut report = Report {
+        controller: cluster::leader(client).await?,
+        fleet: fleet.and_then(|fleet| fleet.status).unwrap_or_default(),
+        node_groups: readable(client, &mut problems).await?,
+        static_instances: readable(client, &mut problems).await?,
+        hosts: readable(client, &mut problems).await?,
+        unmanaged_nodes: unmanaged_nodes(client).await?,
+        ..Report::default()
+    };
+    let operations = readable::<Operation>(client, &mut problems).await?;
+    report.operations = operations.iter().filter(|operation| operation.phase().is_open()).cloned().collect();
+    report.problems = report.stored_problems();
+    report.problems.extend(problems::of_ended_operations(&operations, now));
+    for request in readable::<JoinRequest>(client, &mut problems).await? {
+        let refusal = request.status.iter().flat_map(|status| &status.refusal);
+        problems.extend(refusal.map(|reason| Problem::new::<JoinRequest>(&request.name_any(), reason.clone())));
+    }
+    problems.extend(conditions_of::<SshCredentials>(client).await);
+    problems.extend(conditions_of::<NodeUser>(client).await);
+    problems.extend(conditions_of::<NodeGroupConfiguration>(client).await);
+    problems.extend(conditions_of::<AwsInstanceClass>(client).await);
+    problems.extend(conditions_of::<OpenStackInstanceClass>(client).await);
+    report.problems.extend(problems);
+    Ok(report)
+}
+
+/// The objects of a kind, without what only kubectl reads. One that cannot be decoded is a problem, and hides no other.
+async fn readable<K>(client: &Client, problems: &mut Vec<Problem>) -> Result<Vec<K>>
+where
+    K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned,
+{
+    let mut objects = Vec::new();
+    for guarded in cluster::list::<DeserializeGuard<K>>(client).await? {
+        let name = guarded.name_any();
+        match guarded.0 {
+            Ok(mut object) => {
+                object.meta_mut().managed_fields = None;
+                object.annotations_mut().remove("kubectl.kubernetes.io/last-applied-configuration");
+                objects.push(object);
+            }
+            Err(_) => {
+                let message = "this version of drover cannot read it; use the version that is installed";
+                problems.push(Problem::new::<K>(&name, Reason::new("Unreadable", message)));
+            }
+        }
+    }
+    Ok(objects)
+}
+
+async fn unmanaged_nodes(client: &Client) -> Result<Vec<UnmanagedNode>> {
+    let groups = cluster::list::<PartialObjectMeta<NodeGroup>>(client).await?;
+    let groups: BTreeSet<_> = groups.iter().map(ResourceExt::name_any).collect();
+    let nodes = cluster::list::<PartialObjectMeta<Node>>(client).await?;
+    let labelled = nodes.iter().map(|node| (node.name_any(), node.labels().get(GROUP_LABEL).cloned()));
+    let unmanaged = labelled.filter(|(_, group)| !group.as_ref().is_some_and(|group| groups.contains(group)));
+    Ok(unmanaged.map(|(name, missing_group)| UnmanagedNode { name, missing_group }).collect())
+}
+
+/// Someone who may not read passwords and scripts still gets the rest of the status.
+async fn conditions_of<K: Resource<DynamicType = ()>>(client: &Client) -> Vec<Problem> {
+    let api = Api::<DynamicObject>::all_with(client.clone(), &ApiResource::erase::<K>(&()));
+    let objects = cluster::list_if_served(&api, ListParams::default()).await.inspect_err(|it| terminal::warning(it));
+    let mut found = Vec::new();
+    for mut object in objects.into_iter().flatten().flatten() {
+        let status: ConditionsStatus = serde_json::from_value(object.data["status"].take()).unwrap_or_default();
+        found.extend(problems::of::<K>(&object.name_any(), [], &status.conditions));
+    }
+    found
+}

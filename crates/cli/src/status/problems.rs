@@ -1,0 +1,101 @@
+//! Gathers the stored causes of waits and failures.
+
+use std::collections::BTreeMap;
+
+use drover_api::deckhouse::node_group::NodeGroup;
+use drover_api::fleet::FleetConfig;
+use drover_api::host::Host;
+use drover_api::names::SINGLETON;
+use drover_api::operation::{Operation, Phase};
+use drover_api::static_instance::StaticInstance;
+use drover_api::status::{Condition, Reason};
+use jiff::{SignedDuration, Timestamp};
+use kube::{Resource, ResourceExt};
+use serde::Serialize;
+
+use super::Report;
+
+/// Conditions that are good when True. Every other one is news when it is True.
+const GOOD_WHEN_TRUE: [&str; 2] = ["Ready", "Effective"];
+/// How long an Operation that ended badly is shown. Its record stays longer.
+const ENDED_SHOWN_FOR: SignedDuration = SignedDuration::from_hours(1);
+
+#[derive(Serialize)]
+pub struct Problem {
+    pub kind: String,
+    pub name: String,
+    #[serde(flatten)]
+    pub reason: Reason,
+}
+
+impl Problem {
+    pub fn new<K: Resource<DynamicType = ()>>(name: &str, reason: Reason) -> Self {
+        Self { kind: K::kind(&()).into(), name: name.into(), reason }
+    }
+}
+
+/// One object's reasons and failing conditions. A cause that is stored in several fields is told once.
+pub fn of<'a, K: Resource<DynamicType = ()>>(
+    name: &str,
+    reasons: impl IntoIterator<Item = Option<&'a Reason>>,
+    conditions: &[Condition],
+) -> Vec<Problem> {
+    let failing = conditions.iter().filter(|it| it.holds() != GOOD_WHEN_TRUE.contains(&it.type_.as_str()));
+    let failing = failing.map(|it| Reason { code: it.reason.clone(), message: it.message.clone() });
+    let mut problems: Vec<Problem> = Vec::new();
+    for reason in reasons.into_iter().flatten().cloned().chain(failing) {
+        if !problems.iter().any(|told| told.reason.message.contains(&reason.message)) {
+            problems.push(Problem::new::<K>(name, reason));
+        }
+    }
+    problems
+}
+
+impl Report {
+    /// The problems of the objects in the report.
+    pub fn stored_problems(&self) -> Vec<Problem> {
+        let mut problems = of::<FleetConfig>(SINGLETON, [], &self.fleet.conditions);
+        for (group, status) in self.node_groups.iter().filter_map(|it| Some((it, it.status.as_ref()?))) {
+            let mut found = of::<NodeGroup>(&group.name_any(), [], &status.conditions);
+            if !status.error.is_empty() && !found.iter().any(|told| told.reason.message.contains(&status.error)) {
+                found.push(Problem::new::<NodeGroup>(&group.name_any(), Reason::new("Error", &status.error)));
+            }
+            problems.extend(found);
+        }
+        for (instance, status) in self.static_instances.iter().filter_map(|it| Some((it, it.status.as_ref()?))) {
+            let reasons = [
+                status.reason.as_ref(),
+                status.retry.as_ref().map(|retry| &retry.failure),
+                status.leftover.as_ref().and_then(|leftover| leftover.set_aside.as_ref()),
+            ];
+            // A spare host is not Ready, and nothing is wrong with that.
+            let is_spare = |condition: &&Condition| status.claim.is_none() && condition.type_ == "Ready";
+            let conditions: Vec<_> = status.conditions.iter().filter(|it| !is_spare(it)).cloned().collect();
+            problems.extend(of::<StaticInstance>(&instance.name_any(), reasons, &conditions));
+        }
+        for (host, status) in self.hosts.iter().filter_map(|it| Some((it, it.status.as_ref()?))) {
+            problems.extend(of::<Host>(&host.name_any(), [status.failure.as_ref()], &[]));
+        }
+        problems.extend(self.operations.iter().flat_map(of_operation));
+        problems
+    }
+}
+
+fn of_operation(operation: &Operation) -> Vec<Problem> {
+    let Some(status) = &operation.status else { return Vec::new() };
+    let reason = status.reason.as_ref().filter(|_| status.phase != Phase::Succeeded);
+    of::<Operation>(&operation.name_any(), [reason, status.uncleaned.as_ref()], &[])
+}
+
+/// The problems of each node's latest Operation, if that ended a short while ago.
+pub fn of_ended_operations(operations: &[Operation], now: Timestamp) -> Vec<Problem> {
+    let mut by_age: Vec<_> = operations.iter().collect();
+    by_age.sort_by_key(|operation| operation.creation_timestamp());
+    let latest: BTreeMap<_, _> = by_age.into_iter().map(|operation| (&operation.spec.node, operation)).collect();
+    let has_just_ended = |operation: &&Operation| {
+        let last_step = operation.status.as_ref().and_then(|status| status.steps.last());
+        let is_recent = last_step.is_some_and(|step| now.duration_since(step.started_at.0) < ENDED_SHOWN_FOR);
+        is_recent && matches!(operation.phase(), Phase::Succeeded | Phase::Refused)
+    };
+    latest.into_values().filter(has_just_ended).flat_map(of_operation).collect()
+}
