@@ -1,1 +1,101 @@
-//! Watches the cluster for the planner and carries out its actions.
+//! Watches the cluster for the planner and carries out its actions. It decides nothing.
+//!
+//! A controller campaigns for the Lease (`election`) and then serves a `term`: `observe` turns watches into the
+//! planner's events, and `act` makes one attempt at each action that the planner answers with. Nothing outlives a
+//! term, so a new term, a new leader and a restart are all the same case.
+
+pub mod ssh;
+
+mod act;
+mod backoff;
+mod call;
+mod election;
+mod metrics;
+mod observe;
+mod resource;
+mod term;
+
+use std::convert::Infallible;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use kube::{Client, Config};
+use tokio::net::TcpListener;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::task::JoinSet;
+use tracing::{info, warn};
+
+use election::Election;
+use metrics::Metrics;
+
+/// A Lease states its duration in whole seconds; a longer one than this would leave a cluster unattended.
+const LEASE_RANGE: std::ops::RangeInclusive<Duration> = Duration::from_secs(1)..=Duration::from_secs(3600);
+/// Keeps a term that ends at once, again and again, from flooding the API server with lists.
+const PAUSE_BETWEEN_TERMS: Duration = Duration::from_millis(500);
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// Where to serve /metrics, /healthz and /readyz.
+    pub metrics_addr: Option<SocketAddr>,
+    /// How long a standby waits for a silent leader.
+    pub lease: Duration,
+}
+
+/// Runs until SIGTERM or SIGINT, and then hands the Lease back.
+///
+/// # Errors
+///
+/// Only what no retry can mend: unusable options or client configuration, or a metrics address that is taken.
+pub async fn run(mut config: Config, options: Options) -> anyhow::Result<()> {
+    ensure!(LEASE_RANGE.contains(&options.lease), "the lease must last between a second and an hour");
+    // The planner owns retries. The client's own would sit for minutes on an eviction that a budget refuses.
+    config.default_retry = false;
+    config.connect_timeout = Some(call::CONNECT_DEADLINE);
+
+    let mut terminate = signal(SignalKind::terminate()).context("cannot listen for SIGTERM")?;
+    let mut interrupt = signal(SignalKind::interrupt()).context("cannot listen for SIGINT")?;
+    let metrics = Arc::new(Metrics::default());
+    let mut server = JoinSet::new();
+    if let Some(address) = options.metrics_addr {
+        let listener =
+            TcpListener::bind(address).await.with_context(|| format!("cannot serve metrics on {address}"))?;
+        info!("serving metrics on http://{}/metrics", listener.local_addr()?);
+        server.spawn(metrics::serve(listener, metrics.clone()));
+    }
+
+    let election = Election::new(connect(&config)?, options.lease)?;
+    info!("campaigning as {} at {}", election.identity(), config.cluster_url);
+    let result = tokio::select! {
+        Err(error) = serve_terms(&config, &election, &metrics) => Err(error),
+        Some(stopped) = server.join_next() => stopped?.context("the metrics server stopped"),
+        _ = terminate.recv() => Ok(()),
+        _ = interrupt.recv() => Ok(()),
+    };
+    election.release().await;
+    result
+}
+
+async fn serve_terms(config: &Config, election: &Election, metrics: &Metrics) -> anyhow::Result<Infallible> {
+    loop {
+        let won_at = election.win().await;
+        // In a task of its own, so that a long plan cannot delay a renewal.
+        let mut renewal = JoinSet::new();
+        renewal.spawn(election.clone().keep(won_at));
+        // New connections: those of the last term may have died with it.
+        let client = connect(config)?;
+        let cause = tokio::select! {
+            biased;
+            Some(lost) = renewal.join_next() => lost.unwrap_or_else(|error| error.to_string()),
+            cause = term::serve(client, election.identity(), metrics) => cause,
+        };
+        renewal.shutdown().await;
+        warn!("no longer leading: {cause}");
+        tokio::time::sleep(PAUSE_BETWEEN_TERMS).await;
+    }
+}
+
+fn connect(config: &Config) -> anyhow::Result<Client> {
+    Client::try_from(config.clone()).context("cannot make a client for the API server")
+}

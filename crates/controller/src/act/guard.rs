@@ -1,0 +1,42 @@
+//! Preconditions on other objects than the one written, checked against the API server itself.
+
+use drover_api::gate::{Gate, Leader};
+use drover_api::names;
+use drover_api::static_instance::StaticInstance;
+use drover_planner::action::Guard;
+use drover_planner::object::{Id, Pod};
+use k8s_openapi::api::core::v1 as core;
+use kube::api::{ListParams, ObjectMeta};
+use kube::{Api, Client};
+
+use crate::call::{Halt, call};
+
+pub(super) async fn check(client: &Client, leader: &Leader, guard: &Guard) -> Result<(), Halt> {
+    let client = client.clone();
+    let holds = match guard {
+        Guard::Leading => {
+            call("read the Gate", Api::<Gate>::all(client).get(names::SINGLETON)).await?.spec.leader == *leader
+        }
+        Guard::NodeIs { name, uid } => read_node(client, name).await?.and_then(|node| node.uid) == *uid,
+        Guard::NotCordonedBy { node, operation } => {
+            let annotations = read_node(client, node).await?.and_then(|node| node.annotations).unwrap_or_default();
+            annotations.get(names::CORDON_ANNOTATION) != Some(operation)
+        }
+        Guard::NoPodsBut { node, uids } => {
+            let on_node = ListParams::default().fields(&format!("spec.nodeName={node}"));
+            let pods = call(&format!("list the pods on {node}"), Api::<core::Pod>::all(client).list(&on_node)).await?;
+            pods.into_iter().filter_map(Pod::to_drain).all(|pod| uids.contains(&pod.uid))
+        }
+        Guard::InstanceIs(id) => {
+            let instances = Api::<StaticInstance>::all(client);
+            let instance = call(&format!("read StaticInstance {}", id.name), instances.get_metadata(&id.name)).await?;
+            Id::from(&instance.metadata) == *id
+        }
+    };
+    if holds { Ok(()) } else { Err(Halt::Stale) }
+}
+
+async fn read_node(client: Client, name: &str) -> Result<Option<ObjectMeta>, Halt> {
+    let node = call(&format!("read Node {name}"), Api::<core::Node>::all(client).get_metadata_opt(name)).await?;
+    Ok(node.map(|node| node.metadata))
+}

@@ -1,0 +1,172 @@
+//! One attempt at one action: wait for a turn, check the guards, bring about the effect.
+
+mod access;
+mod evict;
+mod guard;
+mod notice;
+mod publish;
+mod remote;
+mod token;
+mod write;
+
+use std::sync::Arc;
+
+use drover_api::fleet::FleetConfig;
+use drover_api::gate::Leader;
+use drover_api::host::Host;
+use drover_api::names;
+use drover_api::operation::Operation;
+use drover_api::status::Reason;
+use drover_planner::action::{Effect, SshWork, Target};
+use drover_planner::object::Kind;
+use drover_planner::{Action, Outcome};
+use kube::Client;
+use tokio::sync::Semaphore;
+
+use crate::call::Halt;
+use crate::resource::owned;
+pub(crate) use notice::Notices;
+pub(crate) use write::set_field;
+
+/// About the share of an API server that its default fairness rules give to one client.
+const CONCURRENT_WRITES: usize = 32;
+/// Nodes whose pods are being evicted at one moment. Each sends many requests, and a webhook can make them slow.
+const CONCURRENT_EVICTIONS: usize = 4;
+/// A connection mostly waits. With this many, a rack of dead addresses does not hold up the live hosts.
+const CONCURRENT_SSH: usize = 128;
+
+pub(crate) struct Actor {
+    client: Client,
+    leader: Leader,
+    agents: remote::AgentCache,
+    writes: Semaphore,
+    evictions: Semaphore,
+    connections: Semaphore,
+}
+
+impl Actor {
+    pub(crate) fn new(client: Client, leader: Leader) -> Self {
+        Self {
+            client,
+            leader,
+            agents: remote::AgentCache::default(),
+            writes: Semaphore::new(CONCURRENT_WRITES),
+            evictions: Semaphore::new(CONCURRENT_EVICTIONS),
+            connections: Semaphore::new(CONCURRENT_SSH),
+        }
+    }
+
+    pub(crate) async fn attempt(self: Arc<Self>, action: Arc<Action>) -> Outcome {
+        let turns = match action.effect {
+            Effect::Ssh(_) => &self.connections,
+            Effect::Evict { .. } => &self.evictions,
+            _ => &self.writes,
+        };
+        // The wait may be long, so the guards come after it.
+        let _turn = turns.acquire().await;
+        for guard in &action.guards {
+            if let Err(halt) = guard::check(&self.client, &self.leader, guard).await {
+                return halt.into();
+            }
+        }
+        self.bring_about(&action.effect).await.unwrap_or_else(Outcome::from)
+    }
+
+    async fn bring_about(&self, effect: &Effect) -> Result<Outcome, Halt> {
+        let client = &self.client;
+        match effect {
+            Effect::PatchNode(patch) => write::patch_node(client, patch).await?,
+            Effect::SetStatus(id, status) => write::set_status(client, id, status).await?,
+            Effect::SetInstanceFinalizers(id, finalizers) => {
+                set_field(client, Kind::Instance, id, "/metadata/finalizers", finalizers).await?;
+            }
+            Effect::CreateFleet => {
+                let metadata = owned(names::SINGLETON, []);
+                write::create(client, &FleetConfig { metadata, spec: Default::default(), status: None }).await?;
+            }
+            Effect::CreateHost { name, spec } => {
+                write::create(client, &Host { metadata: owned(name, []), spec: (**spec).clone(), status: None })
+                    .await?;
+            }
+            Effect::UpdateHost(id, spec) => set_field(client, Kind::Host, id, "/spec", spec).await?,
+            Effect::CreateOperation { name, spec } => {
+                write::create(client, &Operation { metadata: owned(name, []), spec: spec.clone(), status: None })
+                    .await?;
+            }
+            Effect::UpdateGate(id, spec) => set_field(client, Kind::Gate, id, "/spec", spec).await?,
+            Effect::Delete { kind: Kind::JoinScript, name, uid } => publish::withdraw_script(client, name, uid).await?,
+            Effect::Delete { kind, name, uid } => write::delete(client, *kind, name, uid).await?,
+            Effect::GrantAccess { node, join_id, group } => access::grant(client, node, join_id, group).await?,
+            Effect::PublishBundle { group, revision, bundle } => {
+                publish::bundle(client, group, revision, bundle).await?
+            }
+            Effect::SetGroupRole { group, secrets } => access::set_group_role(client, group, secrets).await?,
+            Effect::PublishScript { group, api, agents, inputs, renew_at, expires_at } => {
+                let life = publish::TokenLife { renew_at: *renew_at, expires_at: *expires_at };
+                publish::script(client, group, api, agents, inputs, life).await?;
+            }
+            Effect::GrantJoin { request, node, join_id, public_key, replaces } => {
+                token::grant_join(client, request, node, join_id, public_key, replaces.clone()).await?;
+            }
+            Effect::DecideCsr { csr, approve, reason } => write::decide_csr(client, csr, *approve, reason).await?,
+            Effect::Evict { pods, .. } => return evict::pods(client, pods).await.map(Outcome::Evicted),
+            Effect::Ssh(task) => return remote::run(client, &self.agents, task).await.map(Box::new).map(Outcome::Ssh),
+        }
+        Ok(Outcome::Done)
+    }
+}
+
+/// For logs, metrics and events.
+pub(crate) fn effect_name(effect: &Effect) -> &'static str {
+    match effect {
+        Effect::PatchNode(_) => "PatchNode",
+        Effect::SetStatus(..) => "SetStatus",
+        Effect::SetInstanceFinalizers(..) => "SetFinalizers",
+        Effect::CreateFleet => "CreateFleet",
+        Effect::CreateHost { .. } => "CreateHost",
+        Effect::UpdateHost(..) => "UpdateHost",
+        Effect::CreateOperation { .. } => "CreateOperation",
+        Effect::UpdateGate(..) => "UpdateGate",
+        Effect::Delete { .. } => "Delete",
+        Effect::GrantAccess { .. } => "GrantAccess",
+        Effect::PublishBundle { .. } => "PublishBundle",
+        Effect::SetGroupRole { .. } => "SetGroupRole",
+        Effect::PublishScript { .. } => "PublishScript",
+        Effect::GrantJoin { .. } => "GrantJoin",
+        Effect::DecideCsr { approve: true, .. } => "ApproveCertificate",
+        Effect::DecideCsr { approve: false, .. } => "DenyCertificate",
+        Effect::Evict { .. } => "Evict",
+        Effect::Ssh(task) => match task.work {
+            SshWork::Inspect { .. } => "InspectHost",
+            SshWork::Join { .. } => "JoinHost",
+            SshWork::Clean { .. } => "CleanHost",
+        },
+    }
+}
+
+/// What the effect works on, as `kind/name`.
+pub(crate) fn subject(effect: &Effect) -> String {
+    let (kind, name) = match effect.target() {
+        Target::Object(kind, name) => (kind, name),
+        Target::PodsOn(node) => (Kind::Node, node),
+        Target::Ssh(instance) => (Kind::Instance, instance),
+    };
+    let kind = crate::resource::Location::of(kind).map(|location| location.resource.kind.to_lowercase());
+    format!("{}/{name}", kind.unwrap_or_default())
+}
+
+/// The outcome in a word, and its cause if it is a failure.
+pub(crate) fn verdict(outcome: &Outcome) -> (&'static str, Option<&Reason>) {
+    match outcome {
+        Outcome::Done => ("done", None),
+        Outcome::Stale => ("stale", None),
+        Outcome::Failed(reason) => ("failed", Some(reason)),
+        Outcome::Evicted(refusals) => (if refusals.is_empty() { "done" } else { "refused" }, None),
+        Outcome::Ssh(report) => report.response.as_ref().err().map_or(("done", None), |why| ("failed", Some(why))),
+    }
+}
+
+/// For what only a fault in drover can cause.
+fn internal_error(what: impl std::fmt::Display) -> Halt {
+    Halt::Failed(Reason::new("InternalError", format!("{what}; report this with the controller's log")))
+}

@@ -1,0 +1,225 @@
+//! Who leads. The Lease only keeps controllers out of each other's way; the Gate is what stops a deposed one.
+
+use std::time::Duration;
+
+use anyhow::anyhow;
+use drover_api::names;
+use drover_api::status::Reason;
+use jiff::Timestamp;
+use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use kube::api::PostParams;
+use kube::{Api, Client};
+use ring::rand::{SystemRandom, generate};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
+use tracing::{info, warn};
+
+use crate::backoff::FailureLog;
+use crate::call::{Halt, call, timed_out};
+use crate::resource::owned;
+
+/// Shutdown must not hang on an API server that is away; the Lease then simply runs out.
+const RELEASE_DEADLINE: Duration = Duration::from_secs(2);
+
+#[derive(Clone)]
+pub(crate) struct Election {
+    leases: Api<Lease>,
+    identity: String,
+    timing: Timing,
+}
+
+/// In the proportions of Kubernetes' own controllers: 15, 10 and 2 seconds.
+#[derive(Clone, Copy)]
+struct Timing {
+    lease: Duration,
+}
+
+impl Timing {
+    /// The leader stops this long after its last renewal, well before a standby may start.
+    fn renew_deadline(self) -> Duration {
+        self.lease * 2 / 3
+    }
+
+    fn retry_period(self) -> Duration {
+        self.lease * 2 / 15
+    }
+
+    /// A request on a dead connection must leave time for another.
+    fn try_deadline(self) -> Duration {
+        self.lease / 3
+    }
+
+    fn advertised_seconds(self) -> i32 {
+        i32::try_from(self.lease.as_millis().div_ceil(1000)).unwrap_or(i32::MAX)
+    }
+}
+
+/// When the Lease was last seen to change. Its own timestamps come from another machine's clock, and are ignored.
+#[derive(Default)]
+struct Sighting(Option<(LeaseSpec, Instant)>);
+
+impl Sighting {
+    fn has_expired(&mut self, spec: &LeaseSpec, now: Instant) -> bool {
+        self.0.take_if(|(seen, _)| seen != spec);
+        let (_, since) = self.0.get_or_insert_with(|| (spec.clone(), now));
+        let seconds = spec.lease_duration_seconds.and_then(|seconds| u64::try_from(seconds).ok());
+        now - *since >= Duration::from_secs(seconds.unwrap_or_default())
+    }
+}
+
+enum Standing {
+    Holding,
+    HeldBy(String),
+}
+
+impl Election {
+    pub(crate) fn new(client: Client, lease: Duration) -> anyhow::Result<Self> {
+        // Two processes on one machine, or one restarted, must not pass for each other.
+        let suffix: [u8; 4] = generate(&SystemRandom::new()).map_err(|_| anyhow!("no random numbers"))?.expose();
+        let identity = format!("{}_{}", rustix::system::uname().nodename().to_string_lossy(), hex::encode(suffix));
+        Ok(Self { leases: Api::namespaced(client, names::SYSTEM_NAMESPACE), identity, timing: Timing { lease } })
+    }
+
+    pub(crate) fn identity(&self) -> &str {
+        &self.identity
+    }
+
+    /// Waits until the Lease is ours, and returns a moment before the write that made it so.
+    pub(crate) async fn win(&self) -> Instant {
+        let (mut sighting, mut log, mut last_holder) = (Sighting::default(), FailureLog::default(), String::new());
+        loop {
+            let started = Instant::now();
+            match self.try_to_hold(&mut sighting).await {
+                Ok(Standing::Holding) => return started,
+                Ok(Standing::HeldBy(holder)) if holder != last_holder => {
+                    info!("standing by: {holder} holds the Lease");
+                    last_holder = holder;
+                }
+                Ok(Standing::HeldBy(_)) | Err(Halt::Stale) => {}
+                Err(Halt::Failed(failure)) => log.note(&failure),
+            }
+            sleep(self.timing.retry_period()).await;
+        }
+    }
+
+    /// Renews the Lease for as long as it can, and then says why it could not.
+    pub(crate) async fn keep(self, mut renewed_at: Instant) -> String {
+        let mut log = FailureLog::default();
+        loop {
+            let renewal = async {
+                sleep(self.timing.retry_period()).await;
+                (Instant::now(), self.try_to_hold(&mut Sighting::default()).await)
+            };
+            match timeout_at(renewed_at + self.timing.renew_deadline(), renewal).await {
+                Ok((started, Ok(Standing::Holding))) => renewed_at = started,
+                Ok((_, Ok(Standing::HeldBy(holder)))) => return format!("{holder} took the Lease"),
+                Ok((_, Err(Halt::Stale))) => {}
+                Ok((_, Err(Halt::Failed(failure)))) => log.note(&failure),
+                Err(_) => return "the Lease could not be renewed in time".into(),
+            }
+        }
+    }
+
+    /// Lets a standby take over at once, if the Lease is ours.
+    pub(crate) async fn release(&self) {
+        let release = async {
+            loop {
+                let Some(mut lease) = self.read().await? else { return Ok(()) };
+                let holder = &mut lease.spec.get_or_insert_default().holder_identity;
+                if holder.take_if(|holder| *holder == self.identity).is_none() {
+                    return Ok(());
+                }
+                match self.replace(&lease).await {
+                    // A renewal was still on its way.
+                    Err(Halt::Stale) => {}
+                    result => return result.inspect(|()| info!("released the Lease")),
+                }
+            }
+        };
+        let result = timeout(RELEASE_DEADLINE, release).await;
+        if let Err(Halt::Failed(Reason { message, .. })) = result.unwrap_or_else(|_| Err(late("release the Lease"))) {
+            warn!("{message}");
+        }
+    }
+
+    async fn try_to_hold(&self, sighting: &mut Sighting) -> Result<Standing, Halt> {
+        let attempt = async {
+            let Some(mut lease) = self.read().await? else {
+                let lease =
+                    Lease { metadata: owned(names::CONTROLLER, []), spec: Some(self.claim(LeaseSpec::default())) };
+                call("create the Lease", self.leases.create(&PostParams::default(), &lease)).await?;
+                return Ok(Standing::Holding);
+            };
+            let spec = lease.spec.take().unwrap_or_default();
+            let rival = spec.holder_identity.as_ref().filter(|holder| !holder.is_empty() && **holder != self.identity);
+            if let Some(rival) = rival
+                && !sighting.has_expired(&spec, Instant::now())
+            {
+                return Ok(Standing::HeldBy(rival.clone()));
+            }
+            lease.spec = Some(self.claim(spec));
+            self.replace(&lease).await.map(|()| Standing::Holding)
+        };
+        timeout(self.timing.try_deadline(), attempt).await.unwrap_or_else(|_| Err(late("reach the Lease")))
+    }
+
+    fn claim(&self, mut spec: LeaseSpec) -> LeaseSpec {
+        let now = Some(MicroTime(Timestamp::now()));
+        if spec.holder_identity.as_ref() != Some(&self.identity) {
+            spec.holder_identity = Some(self.identity.clone());
+            spec.acquire_time.clone_from(&now);
+            spec.lease_transitions = Some(spec.lease_transitions.map_or(0, |count| count.saturating_add(1)));
+        }
+        LeaseSpec { renew_time: now, lease_duration_seconds: Some(self.timing.advertised_seconds()), ..spec }
+    }
+
+    async fn read(&self) -> Result<Option<Lease>, Halt> {
+        call("read the Lease", self.leases.get_opt(names::CONTROLLER)).await
+    }
+
+    /// `lease` carries the resourceVersion that was read, so of two rivals only one succeeds.
+    async fn replace(&self, lease: &Lease) -> Result<(), Halt> {
+        call("write the Lease", self.leases.replace(names::CONTROLLER, &PostParams::default(), lease)).await.map(drop)
+    }
+}
+
+fn late(step: &str) -> Halt {
+    Halt::Failed(timed_out(step))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn renewed_at(second: i64) -> LeaseSpec {
+        let renew_time = Some(MicroTime(Timestamp::from_second(second).unwrap()));
+        LeaseSpec { renew_time, lease_duration_seconds: Some(15), ..LeaseSpec::default() }
+    }
+
+    #[test]
+    fn a_lease_expires_by_the_local_clock_whatever_its_own_time_says() {
+        for claimed in [0, 9_000_000_000] {
+            let (mut sighting, start) = (Sighting::default(), Instant::now());
+            assert!(!sighting.has_expired(&renewed_at(claimed), start));
+            assert!(!sighting.has_expired(&renewed_at(claimed), start + Duration::from_secs(14)));
+            assert!(sighting.has_expired(&renewed_at(claimed), start + Duration::from_secs(15)));
+        }
+    }
+
+    #[test]
+    fn a_renewal_starts_the_wait_again() {
+        let (mut sighting, start) = (Sighting::default(), Instant::now());
+        sighting.has_expired(&renewed_at(1), start);
+        assert!(!sighting.has_expired(&renewed_at(2), start + Duration::from_secs(20)));
+        assert!(sighting.has_expired(&renewed_at(2), start + Duration::from_secs(35)));
+    }
+
+    #[test]
+    fn a_leader_outlasts_one_hung_renewal_and_stops_before_a_standby_starts() {
+        for milliseconds in [1000, 1999, 15_000, 3_600_000] {
+            let timing = Timing { lease: Duration::from_millis(milliseconds) };
+            assert!(timing.retry_period() * 2 + timing.try_deadline() < timing.renew_deadline());
+            assert!(timing.renew_deadline().as_secs_f64() < f64::from(timing.advertised_seconds()));
+        }
+    }
+}

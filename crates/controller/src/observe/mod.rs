@@ -1,0 +1,179 @@
+//! One watch per kind, turned into the planner's events. Only the slim records are kept.
+
+mod watch;
+
+use std::fmt::Debug;
+use std::time::Duration;
+
+use drover_api::agent_store;
+use drover_api::deckhouse::node_group::NodeGroup;
+use drover_api::fleet::FleetConfig;
+use drover_api::gate::Gate;
+use drover_api::host::Host;
+use drover_api::join_request::JoinRequest;
+use drover_api::names::{self, HOSTS_NAMESPACE, SCRIPTS_NAMESPACE, SYSTEM_NAMESPACE};
+use drover_api::operation::Operation;
+use drover_api::ssh_credentials::SshCredentials;
+use drover_api::static_instance::StaticInstance;
+use drover_api::status::ConditionsStatus;
+use drover_planner::Event;
+use drover_planner::object::{
+    Account, Credentials, Csr, GroupRole, Id, Inert, InertKind, JoinScript, Kind, LocalVolume, Node, Object, Pod,
+    Published, Source, SourceData, UserSecret,
+};
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use k8s_openapi::NamespaceResourceScope;
+use k8s_openapi::api::core::v1::{self as core, Secret, ServiceAccount};
+use k8s_openapi::api::discovery::v1::EndpointSlice;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use kube::api::{DynamicObject, PartialObjectMeta};
+use kube::core::DeserializeGuard;
+use kube::{Api, Client, CustomResourceExt, Resource, ResourceExt};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+use tracing::warn;
+
+use crate::backoff::Backoff;
+use crate::call::{Halt, call};
+use crate::resource::inert_resource;
+use watch::Watch;
+
+/// The version cannot be watched, and changes only when the control plane is upgraded.
+const VERSION_PERIOD: Duration = Duration::from_secs(180);
+/// Spares the controller the pods that no drain would move.
+const LIVE_PODS: &str = "spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed";
+
+/// Runs until the set or the receiver is dropped.
+pub(crate) fn start(client: &Client, events: &mpsc::Sender<Event>) -> JoinSet<()> {
+    Kind::all().map(|kind| observe(client.clone(), Watch::new(kind, events.clone()))).collect()
+}
+
+type Task = BoxFuture<'static, ()>;
+
+fn observe(client: Client, watch: Watch) -> Task {
+    match watch.kind {
+        Kind::Node => watch.whole(Api::all(client), |node: core::Node| Some(Node::from(node))),
+        Kind::Pod => watch.fields(LIVE_PODS).whole(Api::all(client), Pod::to_drain),
+        Kind::LocalVolume => watch.whole(Api::all(client), LocalVolume::holding_data),
+        Kind::Csr => watch.whole(Api::all(client), Csr::pending),
+        Kind::Group => watch.whole(Api::all(client), Some::<NodeGroup>),
+        Kind::Instance => watch.whole(Api::all(client), Some::<StaticInstance>),
+        Kind::Credentials => watch.whole(Api::all(client), |login: SshCredentials| Some(Credentials::from(login))),
+        Kind::Fleet => watch.whole(Api::all(client), Some::<FleetConfig>),
+        Kind::Gate => watch.whole(Api::all(client), Some::<Gate>),
+        Kind::Host => watch.whole(Api::all(client), Some::<Host>),
+        Kind::Operation => watch.whole(Api::all(client), Some::<Operation>),
+        Kind::JoinRequest => watch.whole(Api::all(client), Some::<JoinRequest>),
+        Kind::Account => watch.metadata::<ServiceAccount, _>(within(client, HOSTS_NAMESPACE), Account::from_metadata),
+        Kind::Bundle => watch.ours().metadata::<Secret, _>(within(client, HOSTS_NAMESPACE), Published::from_metadata),
+        Kind::GroupRole => watch.ours().whole(within(client, HOSTS_NAMESPACE), GroupRole::from_role),
+        Kind::JoinScript => {
+            watch.ours().metadata::<Secret, _>(within(client, SCRIPTS_NAMESPACE), JoinScript::from_metadata)
+        }
+        Kind::UserSecret => {
+            watch.whole(within(client, SYSTEM_NAMESPACE), |secret: Secret| Some(UserSecret::from(secret)))
+        }
+        Kind::Inert(kind) => {
+            watch.whole(Api::all_with(client, &inert_resource(kind)), move |object| Some(inert(kind, &object)))
+        }
+        Kind::Source(source) => observe_source(client, watch, source),
+    }
+}
+
+/// Each is watched by name, which is all that the controller's role allows.
+fn observe_source(client: Client, watch: Watch, source: Source) -> Task {
+    let config_map = move |object| Some(SourceData::config_map(source, object));
+    let service = move |object| Some(SourceData::service(source, object));
+    match source {
+        Source::ClusterInfo => watch.named("cluster-info").whole(within(client, "kube-public"), config_map),
+        Source::KubeadmConfig => watch.named("kubeadm-config").whole(within(client, "kube-system"), config_map),
+        Source::KubeletConfig => watch.named("kubelet-config").whole(within(client, "kube-system"), config_map),
+        Source::Corefile => watch.named("coredns").whole(within(client, "kube-system"), config_map),
+        Source::RootCa => watch.named("kube-root-ca.crt").whole(within(client, SYSTEM_NAMESPACE), config_map),
+        Source::AgentIndex => watch.named(agent_store::INDEX).whole(within(client, HOSTS_NAMESPACE), config_map),
+        Source::KubeDnsService => watch.named("kube-dns").whole(within(client, "kube-system"), service),
+        Source::CoreDnsService => watch.named("coredns").whole(within(client, "kube-system"), service),
+        Source::ApiService => watch.named("kubernetes").whole(within(client, "default"), service),
+        Source::ApiEndpoints => watch
+            .named("kubernetes")
+            .whole(within(client, "default"), |slice: EndpointSlice| Some(SourceData::api_endpoints(&slice))),
+        Source::InstanceDefinition => {
+            watch.named(StaticInstance::crd_name()).metadata::<CustomResourceDefinition, _>(Api::all(client), |crd| {
+                Some(SourceData::instance_definition(crd))
+            })
+        }
+        Source::ServerVersion => observe_version(client, watch).map(drop).boxed(),
+    }
+}
+
+impl Watch {
+    fn named(self, name: &str) -> Self {
+        self.fields(&format!("metadata.name={name}"))
+    }
+
+    fn ours(self) -> Self {
+        self.labels(&format!("{}={}", names::MANAGED_BY_LABEL, names::MANAGED_BY))
+    }
+
+    /// An object that cannot be decoded counts as gone, so that it does not fail the list for all the others.
+    fn whole<K, R>(self, api: Api<DeserializeGuard<K>>, record: impl Fn(K) -> Option<R> + Send + Sync + 'static) -> Task
+    where
+        K: Resource + Clone + Debug + DeserializeOwned + Send + 'static,
+        R: Into<Object>,
+    {
+        let kind = self.kind;
+        let convert = move |object: DeserializeGuard<K>| {
+            let name = object.name_any();
+            let decoded = object.0.inspect_err(|invalid| match kind {
+                // The error may quote a value.
+                Kind::Credentials | Kind::UserSecret => warn!("ignoring {kind:?} {name}, which cannot be decoded"),
+                _ => warn!("ignoring {kind:?} {name}, which cannot be decoded: {invalid}"),
+            });
+            record(decoded.ok()?).map(Into::into)
+        };
+        self.run(api, convert).map(drop).boxed()
+    }
+
+    fn metadata<K, R>(self, api: Api<PartialObjectMeta<K>>, record: fn(&ObjectMeta) -> Option<R>) -> Task
+    where
+        K: Resource + Clone + Debug + DeserializeOwned + Send + 'static,
+        R: Into<Object> + 'static,
+    {
+        self.run(api, move |object| record(&object.metadata).map(Into::into)).map(drop).boxed()
+    }
+}
+
+fn within<K: Resource<Scope = NamespaceResourceScope, DynamicType = ()>>(client: Client, namespace: &str) -> Api<K> {
+    Api::namespaced(client, namespace)
+}
+
+fn inert(kind: InertKind, object: &DynamicObject) -> Inert {
+    let status = ConditionsStatus::deserialize(&object.data["status"]).unwrap_or_default();
+    Inert { kind, id: Id::from(&object.metadata), conditions: status.conditions }
+}
+
+async fn observe_version(client: Client, watch: Watch) -> Result<(), watch::Closed> {
+    let (mut backoff, mut known) = (Backoff::default(), None);
+    watch.send(Event::Listing(watch.kind)).await?;
+    loop {
+        match call("read the API server's version", client.apiserver_version()).await {
+            Ok(info) => {
+                let previous = known.replace(info.git_version.clone());
+                if previous != known {
+                    let data = SourceData::values(Source::ServerVersion, vec![info.git_version]);
+                    watch.send(Event::Seen(data.into())).await?;
+                }
+                if previous.is_none() {
+                    watch.send(Event::Listed(watch.kind)).await?;
+                }
+                tokio::time::sleep(VERSION_PERIOD).await;
+            }
+            Err(Halt::Stale) => backoff.wait().await,
+            Err(Halt::Failed(failure)) => backoff.wait_after(&failure).await,
+        }
+    }
+}

@@ -1,0 +1,140 @@
+//! One term of one leader: take the Gate, then observe, plan and act until it is over.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use drover_api::gate::{Gate, GateSpec, Leader};
+use drover_api::names;
+use drover_api::status::Reason;
+use drover_planner::object::{Id, Kind};
+use drover_planner::{Action, Outcome, Overview, Planner};
+use jiff::Timestamp;
+use kube::api::PostParams;
+use kube::{Api, Client};
+use tokio::sync::mpsc;
+use tokio::task::{self, JoinError, JoinSet};
+use tracing::{info, warn};
+
+use crate::act::{self, Actor, Notices};
+use crate::backoff::Backoff;
+use crate::call::{Halt, call};
+use crate::metrics::Metrics;
+use crate::observe;
+use crate::resource::owned;
+
+/// Events that may wait for the planner, and so the most that one plan takes in. A full queue holds the watches back.
+const EVENT_QUEUE: usize = 2048;
+
+/// Says why the term ended. Dropping the future ends the term too, and aborts all that it started.
+pub(crate) async fn serve(client: Client, identity: &str, metrics: &Metrics) -> String {
+    // The order matters: what is listed from here on includes all that the last leader was allowed to write.
+    let leader = take_gate(&client, identity).await;
+    info!("leading, in epoch {}", leader.epoch);
+    let (sender, mut events) = mpsc::channel(EVENT_QUEUE);
+    let mut background = observe::start(&client, &sender);
+    let notices = Notices::start(&client, identity, &mut background);
+    let mut scrapes = metrics.begin_term();
+    let mut term = Term {
+        planner: Planner::new(leader.clone()),
+        actor: Arc::new(Actor::new(client, leader)),
+        tasks: JoinSet::new(),
+        running: HashMap::new(),
+        notices,
+        metrics,
+    };
+
+    let (mut batch, mut was_synced) = (Vec::new(), false);
+    while !term.planner.is_deposed() {
+        if term.planner.is_synced() && !std::mem::replace(&mut was_synced, true) {
+            info!("the cluster has been read; planning");
+        }
+        term.start_due_actions();
+        tokio::select! {
+            _ = events.recv_many(&mut batch, EVENT_QUEUE) => {}
+            Some(ended) = term.tasks.join_next_with_id() => term.finish(ended),
+            () = sleep_until(term.planner.next_wake()) => {}
+            Some(scrape) = scrapes.recv() => {
+                // A scraper that has gone away needs no answer.
+                let _ = scrape.send(if term.planner.is_synced() { term.planner.overview() } else { Overview::default() });
+            }
+            Some(Err(error)) = background.join_next() => return format!("a background task failed: {error}"),
+        }
+        while let Some(ended) = term.tasks.try_join_next_with_id() {
+            term.finish(ended);
+        }
+        let now = Timestamp::now();
+        batch.drain(..).for_each(|event| term.planner.observe(event, now));
+    }
+    "the Gate is gone or names another leader".into()
+}
+
+struct Term<'a> {
+    planner: Planner,
+    actor: Arc<Actor>,
+    tasks: JoinSet<Outcome>,
+    /// Kept outside the tasks, so that the action of one that panics can still be finished.
+    running: HashMap<task::Id, Arc<Action>>,
+    notices: Notices,
+    metrics: &'a Metrics,
+}
+
+impl Term<'_> {
+    fn start_due_actions(&mut self) {
+        for action in self.planner.plan(Timestamp::now()) {
+            let action = Arc::new(action);
+            let task = self.tasks.spawn(self.actor.clone().attempt(action.clone()));
+            self.running.insert(task.id(), action);
+        }
+    }
+
+    fn finish(&mut self, ended: Result<(task::Id, Outcome), JoinError>) {
+        let (task, outcome) = ended.unwrap_or_else(|error| {
+            let reason = Reason::new("InternalError", "the attempt crashed; report this with the controller's log");
+            (error.id(), Outcome::Failed(reason))
+        });
+        let Some(action) = self.running.remove(&task) else { return };
+        let (effect, (result, failure)) = (act::effect_name(&action.effect), act::verdict(&outcome));
+        match failure {
+            Some(failure) => warn!("{effect} {}: {failure}", act::subject(&action.effect)),
+            None => info!("{effect} {}: {result}", act::subject(&action.effect)),
+        }
+        self.metrics.count_action(effect, result);
+        if !matches!(outcome, Outcome::Stale | Outcome::Failed(_)) {
+            action.notices.iter().for_each(|notice| self.notices.publish(effect, notice));
+        }
+        self.planner.finish(&action, outcome, Timestamp::now());
+    }
+}
+
+async fn sleep_until(wake: Option<Timestamp>) {
+    match wake {
+        Some(wake) => tokio::time::sleep(wake.duration_since(Timestamp::now()).try_into().unwrap_or_default()).await,
+        None => std::future::pending().await,
+    }
+}
+
+async fn take_gate(client: &Client, identity: &str) -> Leader {
+    let mut backoff = Backoff::default();
+    loop {
+        match try_to_take_gate(client, identity).await {
+            Ok(leader) => return leader,
+            Err(Halt::Stale) => backoff.wait().await,
+            Err(Halt::Failed(failure)) => backoff.wait_after(&failure).await,
+        }
+    }
+}
+
+async fn try_to_take_gate(client: &Client, identity: &str) -> Result<Leader, Halt> {
+    let gates = Api::<Gate>::all(client.clone());
+    let gate = call("read the Gate", gates.get_opt(names::SINGLETON)).await?;
+    let last_epoch = gate.as_ref().map_or(0, |gate| gate.spec.leader.epoch);
+    let leader = Leader { identity: identity.into(), epoch: last_epoch.saturating_add(1) };
+    if let Some(gate) = gate {
+        act::set_field(client, Kind::Gate, &Id::from(&gate.metadata), "/spec/leader", &leader).await?;
+    } else {
+        let spec = GateSpec { leader: leader.clone(), ..GateSpec::default() };
+        let gate = Gate { metadata: owned(names::SINGLETON, []), spec };
+        call("create the Gate", gates.create(&PostParams::default(), &gate)).await?;
+    }
+    Ok(leader)
+}
