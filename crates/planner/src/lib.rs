@@ -1,1 +1,22 @@
-//! The snapshot and every decision, as pure functions.
+//! The snapshot and every decision. No I/O, no clock, nothing async.
+//!
+//! A [`Planner`] is told [`Event`]s and the time, and answers with [`Action`]s. Planning is split into scopes, such
+//! as one node or one group. A scope is a pure function of what it reads from the snapshot; those reads are recorded,
+//! so an event replans just the scopes that read what it changed.
+
+pub mod action;
+pub mod object;
+
+mod attempts;
+mod decide;
+mod index;
+mod planner;
+mod scope;
+mod settings;
+mod snapshot;
+mod view;
+mod why;
+
+pub use action::{Action, Outcome};
+pub use object::Event;
+pub use planner::{Overview, Planner};

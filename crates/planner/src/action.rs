@@ -1,0 +1,315 @@
+//! What the planner asks for, with its preconditions as data, and how an attempt ended.
+//!
+//! Every action may be repeated, lost or late. Whoever carries one out makes one attempt and decides nothing.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use drover_api::agent_store::AgentIndex;
+use drover_api::bundle::Bundle;
+use drover_api::deckhouse::node_group::NodeGroupStatus;
+use drover_api::fleet::FleetStatus;
+use drover_api::gate::GateSpec;
+use drover_api::host::HostSpec;
+use drover_api::join_request::JoinRequestStatus;
+use drover_api::operation::{OperationSpec, OperationStatus};
+use drover_api::remote::Response;
+use drover_api::settings::ApiAccess;
+use drover_api::static_instance::StaticInstanceStatus;
+use drover_api::status::{ConditionsStatus, Reason, Time};
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Taint;
+
+use crate::object::{Id, InertKind, Kind, Pod};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Action {
+    pub effect: Effect,
+    /// Checked in order by fresh reads just before the effect. If one fails, the outcome is [`Outcome::Stale`].
+    pub guards: Vec<Guard>,
+    /// Published as Events once the effect is done.
+    pub notices: Vec<Notice>,
+}
+
+/// What no resourceVersion can protect, because it concerns another object.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Guard {
+    /// The Gate still names this planner's leader.
+    Leading,
+    /// The Node of this name has this UID, or is absent.
+    NodeIs { name: String, uid: Option<String> },
+    /// The Node is absent, or its [`drover_api::names::CORDON_ANNOTATION`] does not name this Operation.
+    NotCordonedBy { node: String, operation: String },
+    /// No pod on the node but these is one that a drain must move ([`Pod::to_drain`]).
+    NoPodsBut { node: String, uids: Vec<String> },
+    /// The StaticInstance is at this very version.
+    InstanceIs(Id),
+}
+
+/// A write with an [`Id`] is made on that resourceVersion or not at all.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Effect {
+    PatchNode(NodePatch),
+    /// Replaces the whole status.
+    SetStatus(Id, Box<Status>),
+    SetInstanceFinalizers(Id, Vec<String>),
+    /// Creates the FleetConfig with an empty spec, so that its status can show what was discovered.
+    CreateFleet,
+    CreateHost {
+        name: String,
+        spec: Box<HostSpec>,
+    },
+    UpdateHost(Id, Box<HostSpec>),
+    CreateOperation {
+        name: String,
+        spec: OperationSpec,
+    },
+    UpdateGate(Id, GateSpec),
+    /// Deletes the object if it still has this UID. An [`Kind::Account`] takes its RoleBinding with it;
+    /// a [`Kind::JoinScript`] goes after the ServiceAccount whose token it holds.
+    Delete {
+        kind: Kind,
+        name: String,
+        uid: String,
+    },
+    /// Creates the agent's ServiceAccount labelled with the join ID, binds it to the group's Role, and only then
+    /// labels it with the group. Stale if the account exists for another join.
+    GrantAccess {
+        node: String,
+        join_id: String,
+        group: String,
+    },
+    PublishBundle {
+        group: String,
+        revision: String,
+        bundle: Arc<Bundle>,
+    },
+    /// Lets the group's Role read these Secrets, of which there is at least one, and no others.
+    SetGroupRole {
+        group: String,
+        secrets: Vec<String>,
+    },
+    /// Writes the group's join script with a new token that lives until `expires_at`.
+    PublishScript {
+        group: String,
+        api: ApiAccess,
+        agents: AgentIndex,
+        inputs: String,
+        renew_at: Timestamp,
+        expires_at: Timestamp,
+    },
+    /// Answers a JoinRequest with a short-lived token of the node's agent, sealed to the key and ending with the request.
+    GrantJoin {
+        request: Id,
+        node: String,
+        join_id: String,
+        public_key: String,
+        replaces: Option<Time>,
+    },
+    DecideCsr {
+        csr: Id,
+        approve: bool,
+        reason: Reason,
+    },
+    /// Asks once, in parallel, for each pod's eviction, with its UID as the precondition.
+    Evict {
+        node: String,
+        pods: Vec<Pod>,
+    },
+    Ssh(Box<SshTask>),
+}
+
+/// Changes to a Node. A `None` label or annotation is removed; other `None`s are left as they are.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct NodePatch {
+    pub id: Id,
+    pub labels: BTreeMap<String, Option<String>>,
+    pub annotations: BTreeMap<String, Option<String>>,
+    pub taints: Option<Vec<Taint>>,
+    pub unschedulable: Option<bool>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Status {
+    Group(NodeGroupStatus),
+    Instance(Box<StaticInstanceStatus>),
+    Operation(OperationStatus),
+    Fleet(FleetStatus),
+    JoinRequest(JoinRequestStatus),
+    Credentials(ConditionsStatus),
+    Inert(InertKind, ConditionsStatus),
+}
+
+impl Status {
+    pub fn kind(&self) -> Kind {
+        match self {
+            Self::Group(_) => Kind::Group,
+            Self::Instance(_) => Kind::Instance,
+            Self::Operation(_) => Kind::Operation,
+            Self::Fleet(_) => Kind::Fleet,
+            Self::JoinRequest(_) => Kind::JoinRequest,
+            Self::Credentials(_) => Kind::Credentials,
+            Self::Inert(kind, _) => Kind::Inert(*kind),
+        }
+    }
+}
+
+/// One request to the agent's program on a host, over one SSH connection.
+#[derive(Clone, Debug, PartialEq)]
+pub struct SshTask {
+    pub instance: String,
+    /// Names this try, so that its report is not taken for another's.
+    pub attempt: String,
+    pub address: String,
+    /// The SSHCredentials.
+    pub credentials: String,
+    /// A public key or fingerprint that the host must present. `None` accepts the first that it does.
+    pub host_key: Option<String>,
+    pub jump_host_key: Option<String>,
+    pub agents: AgentIndex,
+    pub work: SshWork,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum SshWork {
+    Inspect {
+        api: ApiAccess,
+    },
+    /// Takes along a short-lived token of the node's agent, which is revoked when the task ends.
+    Join {
+        api: ApiAccess,
+        node_name: String,
+        join_id: String,
+    },
+    Clean {
+        join_id: String,
+    },
+}
+
+/// An Event about an object.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Notice {
+    pub kind: Kind,
+    pub about: Id,
+    pub is_warning: bool,
+    pub reason: Reason,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Outcome {
+    Done,
+    /// A precondition failed: a guard, a conflict, an object that already exists or is gone.
+    Stale,
+    /// It failed, or nobody knows. It is tried again with back-off.
+    Failed(Reason),
+    /// An [`Effect::Evict`] was tried. These pods were refused; a pod that is gone is not among them.
+    Evicted(Vec<EvictionRefusal>),
+    /// An [`Effect::Ssh`] was tried, whatever came of it.
+    Ssh(Box<SshReport>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct EvictionRefusal {
+    /// `namespace/name`.
+    pub pod: String,
+    /// The API server's words, which name the PodDisruptionBudget.
+    pub cause: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct SshReport {
+    /// The keys that were presented and accepted, as `TYPE BASE64`, also if the login then failed.
+    pub host_key: Option<String>,
+    pub jump_host_key: Option<String>,
+    pub response: Response,
+}
+
+impl SshReport {
+    /// The code of a failure that no retry mends: the host or the jump host presented another key.
+    pub const HOST_KEY_CHANGED: &str = "HostKeyChanged";
+}
+
+/// What an action works on. Only one action per target is under way at a time.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Target {
+    Object(Kind, String),
+    PodsOn(String),
+    Ssh(String),
+}
+
+impl Action {
+    pub(crate) fn new(effect: Effect) -> Self {
+        // A deposed leader may go on describing the cluster for a moment, but must not change it.
+        let only_describes = matches!(&effect, Effect::SetStatus(_, status)
+            if matches!(**status, Status::Group(_) | Status::Fleet(_) | Status::Credentials(_) | Status::Inert(..)));
+        let guards =
+            if only_describes || matches!(effect, Effect::UpdateGate(..)) { vec![] } else { vec![Guard::Leading] };
+        Self { effect, guards, notices: Vec::new() }
+    }
+
+    pub(crate) fn delete(kind: Kind, id: &Id) -> Self {
+        Self::new(Effect::Delete { kind, name: id.name.clone(), uid: id.uid.clone() })
+    }
+
+    pub(crate) fn set_status(id: Id, status: Status) -> Self {
+        Self::new(Effect::SetStatus(id, Box::new(status)))
+    }
+
+    pub(crate) fn guarded(mut self, guard: Guard) -> Self {
+        self.guards.push(guard);
+        self
+    }
+
+    pub(crate) fn noting(mut self, kind: Kind, about: Id, is_warning: bool, reason: Reason) -> Self {
+        self.notices.push(Notice { kind, about, is_warning, reason });
+        self
+    }
+}
+
+impl Effect {
+    pub fn target(&self) -> Target {
+        use drover_api::names;
+        let (kind, name) = match self {
+            Self::PatchNode(patch) => (Kind::Node, patch.id.name.clone()),
+            Self::SetStatus(id, status) => (status.kind(), id.name.clone()),
+            Self::SetInstanceFinalizers(id, _) => (Kind::Instance, id.name.clone()),
+            Self::CreateFleet => (Kind::Fleet, names::SINGLETON.into()),
+            Self::CreateHost { name, .. } => (Kind::Host, name.clone()),
+            Self::UpdateHost(id, _) => (Kind::Host, id.name.clone()),
+            Self::CreateOperation { name, .. } => (Kind::Operation, name.clone()),
+            Self::UpdateGate(id, _) => (Kind::Gate, id.name.clone()),
+            Self::Delete { kind, name, .. } => (*kind, name.clone()),
+            Self::GrantAccess { node, .. } => (Kind::Account, names::agent_account(node)),
+            Self::PublishBundle { group, revision, .. } => (Kind::Bundle, names::bundle_secret(group, revision)),
+            Self::SetGroupRole { group, .. } => (Kind::GroupRole, names::group_role(group)),
+            Self::PublishScript { group, .. } => (Kind::JoinScript, names::join_script_secret(group)),
+            Self::GrantJoin { request, .. } => (Kind::JoinRequest, request.name.clone()),
+            Self::DecideCsr { csr, .. } => (Kind::Csr, csr.name.clone()),
+            Self::Evict { node, .. } => return Target::PodsOn(node.clone()),
+            Self::Ssh(task) => return Target::Ssh(task.instance.clone()),
+        };
+        Target::Object(kind, name)
+    }
+
+    /// The state of the target that the effect was planned on. It is the same until the snapshot shows the result.
+    pub(crate) fn basis(&self) -> String {
+        match self {
+            Self::PatchNode(NodePatch { id, .. })
+            | Self::SetStatus(id, _)
+            | Self::SetInstanceFinalizers(id, _)
+            | Self::UpdateHost(id, _)
+            | Self::UpdateGate(id, _)
+            | Self::GrantJoin { request: id, .. }
+            | Self::DecideCsr { csr: id, .. } => id.version.clone(),
+            Self::Delete { uid, .. } => uid.clone(),
+            Self::CreateHost { spec, .. } => spec.identity.join_id.clone(),
+            Self::GrantAccess { join_id, group, .. } => format!("{join_id}/{group}"),
+            Self::SetGroupRole { secrets, .. } => secrets.join(","),
+            Self::PublishScript { inputs, .. } => inputs.clone(),
+            Self::Ssh(task) => task.attempt.clone(),
+            Self::CreateFleet | Self::CreateOperation { .. } | Self::PublishBundle { .. } | Self::Evict { .. } => {
+                String::new()
+            }
+        }
+    }
+}

@@ -1,0 +1,125 @@
+//! One NodeGroup: its bundles, its join script, and the hosts that it has too many.
+
+use std::collections::BTreeSet;
+
+use drover_api::deckhouse::node_group::{NodeGroup, NodeType};
+use drover_api::hash::short_id;
+use drover_api::names;
+use drover_api::operation::{Cause, Operation, Phase};
+use jiff::SignedDuration;
+
+use super::machine::Machine;
+use super::membership::{self, Surplus};
+use super::{group_status, instance, operation, retirement};
+use crate::action::{Action, Effect};
+use crate::attempts::later;
+use crate::index::Index;
+use crate::object::{GroupRole, JoinScript, Kind, Published};
+use crate::snapshot::GroupTerms;
+use crate::view::View;
+use crate::why::Why;
+
+/// A copy of the join script is good for at least three hours.
+const SCRIPT_LIFE: SignedDuration = SignedDuration::from_hours(4);
+const SCRIPT_RENEWAL: SignedDuration = SignedDuration::from_hours(1);
+
+pub(super) fn plan(view: &View<'_>, name: &str) -> Vec<Action> {
+    let group = view.get::<NodeGroup>(Kind::Group, name);
+    let Some((group, terms)) = group.zip(group.and_then(GroupTerms::of)) else { return withdraw(view, name) };
+    let mut actions = Vec::new();
+    let target = publish_bundles(view, name, terms, &mut actions);
+    actions.extend(publish_script(view, name, terms));
+    let surplus = membership::surplus(view, name);
+    actions.extend(shrink(view, name, &surplus));
+    actions.extend(group_status::plan(view, group, target, &surplus));
+    actions
+}
+
+/// Returns the revision that hosts can be given: the newest that they can read.
+fn publish_bundles<'a>(
+    view: &View<'a>,
+    group: &str,
+    terms: GroupTerms<'a>,
+    actions: &mut Vec<Action>,
+) -> Option<&'a str> {
+    let published: Vec<&Published> = view.find(Index::BundlesByGroup, group).collect();
+    let is_published = |revision: &str| published.iter().any(|bundle| bundle.revision == revision);
+    let rendered = view.rendered(group).and_then(|rendered| rendered.as_ref().ok());
+    let newest = rendered.map(|rendered| rendered.revision.as_str());
+    let in_use = view.hosts_in(group).filter_map(|host| host.spec.revision.as_deref()).chain(terms.target_revision);
+    let kept: BTreeSet<&str> = in_use.filter(|revision| is_published(revision)).chain(newest).collect();
+
+    if let Some(rendered) = rendered.filter(|rendered| !is_published(&rendered.revision)) {
+        let (revision, bundle) = (rendered.revision.clone(), rendered.bundle.clone());
+        actions.push(Action::new(Effect::PublishBundle { group: group.into(), revision, bundle }));
+    }
+    let unused = published.iter().filter(|bundle| !kept.contains(bundle.revision.as_str()));
+    actions.extend(unused.map(|bundle| Action::delete(Kind::Bundle, &bundle.id)));
+
+    let secrets: Vec<String> = kept.iter().map(|revision| names::bundle_secret(group, revision)).collect();
+    let readable = view.get::<GroupRole>(Kind::GroupRole, &names::group_role(group)).map(|role| &role.secrets);
+    // A Role that names no Secret would read them all.
+    if !secrets.is_empty() && readable != Some(&secrets) {
+        actions.push(Action::new(Effect::SetGroupRole { group: group.into(), secrets }));
+    }
+    let is_readable =
+        |revision: &&str| readable.is_some_and(|secrets| secrets.contains(&names::bundle_secret(group, revision)));
+    newest.filter(|revision| is_published(revision)).filter(is_readable).or(terms.target_revision)
+}
+
+fn publish_script(view: &View<'_>, group: &str, terms: GroupTerms<'_>) -> Option<Action> {
+    let resolved = view.resolved();
+    let api = &resolved.settings.as_ref().ok().filter(|_| terms.spec.node_type != NodeType::CloudEphemeral)?.api;
+    let inputs = short_id(&[env!("CARGO_PKG_VERSION"), &serde_json::to_string(&(api, &resolved.agents)).ok()?]);
+    let script = view.get::<JoinScript>(Kind::JoinScript, &names::join_script_secret(group));
+    if script.is_some_and(|script| script.inputs == inputs && !view.reached(script.renew_at)) {
+        return None;
+    }
+    let (renew_at, expires_at) = (later(view.stamp(), SCRIPT_RENEWAL), later(view.stamp(), SCRIPT_LIFE));
+    let (api, agents) = (api.clone(), resolved.agents.clone());
+    Some(Action::new(Effect::PublishScript { group: group.into(), api, agents, inputs, renew_at, expires_at }))
+}
+
+/// Opens an Operation for each surplus host, and cancels those for hosts that are wanted again.
+fn shrink<'a>(view: &View<'a>, group: &str, surplus: &Surplus<'a>) -> Vec<Action> {
+    let mut actions = Vec::new();
+    for machine in &surplus.chosen {
+        actions.extend(match machine.instance.filter(|_| machine.is_untouched()) {
+            Some(untouched) => instance::release(view, untouched),
+            None => {
+                let state = if machine.is_down(view) { "it is not in service" } else { "it joined last" };
+                retirement::open(
+                    view,
+                    machine,
+                    Cause::CountLowered,
+                    Some(format!("NodeGroup {group} has more hosts than its count, and {state}")),
+                )
+            }
+        });
+    }
+    let cancellable = view
+        .all::<Operation>(Kind::Operation)
+        .filter(|open| open.spec.cause == Cause::CountLowered && open.phase() < Phase::Cleaning);
+    for open in cancellable {
+        let machine = Machine::of_operation(view, &open.spec)
+            .filter(|machine| machine.claim().is_some_and(|claim| claim.group == group));
+        if machine.is_some_and(|machine| !surplus.includes(&machine) && retirement::cause(view, &machine).is_none()) {
+            actions.extend(operation::set_phase(view, open, Phase::Cancelled, &Why::NoLongerNeeded));
+        }
+    }
+    actions
+}
+
+/// A deleted group takes no new hosts. What its nodes read stays for as long as they do.
+fn withdraw(view: &View<'_>, group: &str) -> Vec<Action> {
+    let script = view.get::<JoinScript>(Kind::JoinScript, &names::join_script_secret(group));
+    let mut actions = Vec::from_iter(script.map(|script| Action::delete(Kind::JoinScript, &script.id)));
+    if view.hosts_in(group).next().is_none() && view.nodes_in(group).next().is_none() {
+        actions.extend(
+            view.find::<Published>(Index::BundlesByGroup, group).map(|bundle| Action::delete(Kind::Bundle, &bundle.id)),
+        );
+        let role = view.get::<GroupRole>(Kind::GroupRole, &names::group_role(group));
+        actions.extend(role.map(|role| Action::delete(Kind::GroupRole, &role.id)));
+    }
+    actions
+}

@@ -1,0 +1,175 @@
+//! A NodeGroup's counts and conditions.
+
+use drover_api::deckhouse::node_group::{ConditionSummary, NodeGroup, NodeGroupStatus};
+use drover_api::names;
+use drover_api::operation::Phase;
+use drover_api::static_instance::StaticInstance;
+use drover_api::status::{Condition, Reason};
+
+use super::machine::Machine;
+use super::membership::{self, Surplus};
+use super::{fleet, health, instance};
+use crate::action::{Action, Status, Target};
+use crate::object::{Id, Kind, name};
+use crate::view::View;
+use crate::why::{Names, Why};
+
+pub(super) fn plan<'a>(
+    view: &View<'a>,
+    group: &'a NodeGroup,
+    target: Option<&str>,
+    surplus: &Surplus<'a>,
+) -> Option<Action> {
+    let (name, old) = (name(&group.metadata), group.status.clone().unwrap_or_default());
+    let serving: Vec<Machine<'a>> = view.nodes_in(name).map(|node| Machine::of_node(view, node)).collect();
+    let without_node = view
+        .hosts_in(name)
+        .map(|host| Machine::of_host(view, host))
+        .filter(|machine| machine.node.is_none_or(|node| node.group().is_none()));
+    let machines: Vec<Machine<'a>> = serving.iter().copied().chain(without_node).collect();
+    let out_of_date: Vec<&str> =
+        serving.iter().filter(|machine| !is_up_to_date(machine, target)).map(|machine| machine.name).collect();
+
+    let mut status = NodeGroupStatus {
+        nodes: count(serving.len()),
+        ready: count(view.nodes_in(name).filter(|node| node.is_ready()).count()),
+        up_to_date: count(serving.len() - out_of_date.len()),
+        target_revision: target.map(String::from),
+        observed_generation: group.metadata.generation,
+        kubernetes_version: match view.rendered(name) {
+            Some(Ok(rendered)) => Some(format!("1.{}", rendered.version.minor)),
+            _ => old.kubernetes_version.clone(),
+        },
+        ..sizes(view, group)
+    };
+    let troubles: Vec<(&str, Why)> =
+        machines.iter().filter_map(|machine| Some((machine.name, trouble(view, machine)?))).collect();
+    let node_fault = || troubles.iter().find(|(_, why)| why.is_fault()).map(about_node);
+    let error = configuration_error(view, name).or_else(|| size_error(view, group, surplus)).or_else(node_fault);
+    let not_ready = (status.ready < status.nodes.max(status.desired)).then(|| {
+        let summary = Reason::new(
+            "NodesNotReady",
+            format!("{} of {} nodes are Ready", status.ready, status.nodes.max(status.desired)),
+        );
+        troubles.first().filter(|(_, why)| matches!(why, Why::WaitingForCNI { .. })).map_or(summary, about_node)
+    });
+
+    status.error = error.as_ref().map(|error| error.message.clone()).unwrap_or_default();
+    status.condition_summary = Some(ConditionSummary {
+        ready: if error.is_none() && not_ready.is_none() { "True" } else { "False" }.into(),
+        status_message: error.as_ref().or(not_ready.as_ref()).map(|reason| reason.code.clone()).unwrap_or_default(),
+    });
+    let scaling = (group.spec.static_instances.is_some() && status.instances != status.desired)
+        .then(|| Reason::new("CountDiffers", format!("has {} hosts and wants {}", status.instances, status.desired)));
+    let out_of_date =
+        (!out_of_date.is_empty()).then(|| Why::OutOfDate { nodes: out_of_date.into_iter().collect() }.reason());
+    let condition = |type_, holds_if_well: bool, problem: Option<Reason>| {
+        let holds = problem.is_none() == holds_if_well;
+        Condition::new(type_, holds, problem.unwrap_or(Reason::new("AsDeclared", "")), &old.conditions, view.stamp())
+    };
+    status.conditions = vec![
+        condition("Ready", true, not_ready),
+        condition("Error", false, error.clone()),
+        condition("Scaling", false, scaling),
+        condition("UpToDate", true, out_of_date),
+    ];
+    status.conditions.extend(fleet::fields_without_effect(view, &group.spec.fields_without_effect(), &old.conditions));
+
+    let (id, is_news) = (Id::from(&group.metadata), status.error != old.error);
+    let action =
+        (Some(&status) != group.status.as_ref()).then(|| Action::set_status(id.clone(), Status::Group(status)))?;
+    Some(match error.filter(|_| is_news) {
+        Some(error) => action.noting(Kind::Group, id, true, error),
+        None => action,
+    })
+}
+
+fn count(number: usize) -> u32 {
+    number.try_into().unwrap_or(u32::MAX)
+}
+
+fn sizes(view: &View<'_>, group: &NodeGroup) -> NodeGroupStatus {
+    let name = name(&group.metadata);
+    let (min, max) = match (&group.spec.static_instances, &group.spec.cloud_instances) {
+        (Some(instances), _) => (instances.count, instances.count),
+        (None, Some(cloud)) => {
+            let zones = count(cloud.zones.len().max(1));
+            (cloud.min_per_zone.saturating_mul(zones), cloud.max_per_zone.saturating_mul(zones))
+        }
+        (None, None) => (0, 0),
+    };
+    // A host that keeps failing its checks is claimed only for a moment each time, and is not worth a write.
+    let instances = membership::members(view, name).len() - on_retrial(view, name).count();
+    NodeGroupStatus { instances: count(instances), desired: min, min, max, ..NodeGroupStatus::default() }
+}
+
+fn on_retrial<'a>(view: &View<'a>, group: &str) -> impl Iterator<Item = &'a StaticInstance> {
+    view.instances_in(group).filter(|instance| instance::is_on_retrial(instance))
+}
+
+/// A node that drover does not configure has nothing to catch up with.
+fn is_up_to_date(machine: &Machine<'_>, target: Option<&str>) -> bool {
+    let applied = machine.report().and_then(|report| report.applied_revision.as_deref());
+    machine.host.is_none_or(|host| host.spec.identity.keeps_kubelet) || applied == target
+}
+
+fn trouble<'a>(view: &View<'a>, machine: &Machine<'a>) -> Option<Why> {
+    if let Some(operation) = machine.operation(view).filter(|operation| operation.phase() > Phase::Waiting) {
+        return Some(Why::Retiring { operation: name(&operation.metadata).into() });
+    }
+    let link =
+        machine.host.and_then(|host| host.spec.identity.instance.as_ref()).filter(|_| machine.instance.is_none());
+    let ssh_failure = machine
+        .instance
+        .and_then(|instance| instance.status.as_ref()?.retry.as_ref())
+        .filter(|_| machine.node.is_none());
+    (link.map(|link| Why::InstanceMissing { name: machine.name.into(), instance: link.name.clone() }))
+        .or(ssh_failure.map(|retry| Why::Reported(retry.failure.clone())))
+        .or_else(|| health::trouble(view, machine))
+}
+
+fn about_node((node, why): &(&str, Why)) -> Reason {
+    let reason = why.reason();
+    if matches!(why, Why::Reported(_)) {
+        Reason::new(&reason.code, format!("node {node}: {}", reason.message))
+    } else {
+        reason
+    }
+}
+
+fn configuration_error(view: &View<'_>, group: &str) -> Option<Reason> {
+    let rendered = match view.rendered(group)? {
+        Ok(rendered) => rendered,
+        Err(reason) => return Some(reason.clone()),
+    };
+    let published = [
+        (Kind::Bundle, names::bundle_secret(group, &rendered.revision)),
+        (Kind::GroupRole, names::group_role(group)),
+        (Kind::JoinScript, names::join_script_secret(group)),
+    ];
+    published.into_iter().find_map(|(kind, name)| view.failure(&Target::Object(kind, name))).cloned()
+}
+
+fn size_error<'a>(view: &View<'a>, group: &'a NodeGroup, surplus: &Surplus<'a>) -> Option<Reason> {
+    let (group, wanted) = (name(&group.metadata), group.spec.static_instances.as_ref()?);
+    if surplus.left_over > 0 {
+        return Some(Why::NoSafeHostToRetire { excess: surplus.left_over, nodes: surplus.protected.clone() }.reason());
+    }
+    let (count, held) =
+        (wanted.count as usize, membership::members(view, group).len() - on_retrial(view, group).count());
+    if held >= count {
+        return None;
+    }
+    let mut failing = Vec::new();
+    let mut usable = 0;
+    for candidate in membership::selected(view, wanted).chain(on_retrial(view, group)) {
+        match instance::fault(view, candidate) {
+            Some(why) => failing.push(format!("{} ({})", name(&candidate.metadata), why.reason().code)),
+            None => usable += 1,
+        }
+    }
+    failing.sort();
+    let failing: Names = failing.into_iter().collect();
+    let failing = if failing.is_empty() { String::new() } else { format!(" and well: see {failing}") };
+    (held + usable < count).then(|| Why::TooFewHosts { count, held, failing }.reason())
+}

@@ -1,0 +1,148 @@
+//! Which StaticInstances a group takes, and which it gives up, to match its count.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
+use drover_api::deckhouse::node_group::StaticInstances;
+use drover_api::gate::Reservation;
+use drover_api::hash::short_id;
+use drover_api::names;
+use drover_api::operation::{Cause, Phase};
+use drover_api::static_instance::StaticInstance;
+
+use super::machine::Machine;
+use super::{instance, retirement};
+use crate::object::{Id, Kind, Node, annotation, name};
+use crate::snapshot::GroupTerms;
+use crate::view::View;
+use crate::why::Names;
+
+/// Keeps the Gate small. A reservation lasts for one write, so this limits no join.
+const MOST_RESERVATIONS: usize = 64;
+
+/// The join IDs that count towards the group's size. A node whose StaticInstance is gone still does, so that
+/// manifests that are applied again, in any order, bring in no spare.
+pub(super) fn members<'a>(view: &View<'a>, group: &str) -> BTreeSet<&'a str> {
+    let claimed = view.instances_in(group).filter_map(|instance| instance.claim()).map(|claim| claim.join_id.as_str());
+    let linked = view.hosts_in(group).map(|host| &host.spec.identity).filter(|identity| identity.instance.is_some());
+    claimed.chain(linked.map(|identity| identity.join_id.as_str())).collect()
+}
+
+/// The unclaimed instances that the group's selector matches, whether or not they can be used now.
+pub(super) fn selected<'a>(view: &View<'a>, wanted: &StaticInstances) -> impl Iterator<Item = &'a StaticInstance> {
+    view.all::<StaticInstance>(Kind::Instance).filter(move |instance| {
+        instance.claim().is_none() && wanted.selects(instance.metadata.labels.as_ref().unwrap_or(&Default::default()))
+    })
+}
+
+/// Adds a reservation for each host that a group lacks and can have.
+pub(super) fn reserve(view: &View<'_>, reservations: &mut Vec<Reservation>) {
+    let mut groups: Vec<_> = view
+        .groups()
+        .filter(|group| GroupTerms::of(group).is_some_and(|terms| terms.target_revision.is_some()))
+        .filter_map(|group| Some((name(&group.metadata), group.spec.static_instances.as_ref()?)))
+        .filter(|_| view.resolved().settings.is_ok())
+        .collect();
+    // A group that takes any host must not take those that another has asked for.
+    groups.sort_by_key(|(_, wanted)| wanted.selects(&Default::default()));
+    for (group, wanted) in groups {
+        let promised = reservations.iter().filter(|reservation| reservation.group == group).count();
+        let lacking = (wanted.count as usize).saturating_sub(members(view, group).len() + promised);
+        let room = lacking.min(MOST_RESERVATIONS.saturating_sub(reservations.len()));
+        if room == 0 {
+            continue;
+        }
+        let mut candidates: Vec<_> = selected(view, wanted)
+            .filter(|candidate| {
+                reservations.iter().all(|reservation| reservation.instance != name(&candidate.metadata))
+            })
+            .filter(|candidate| instance::is_claimable(view, candidate) && fits_group(view, candidate, group))
+            .collect();
+        // The sort is stable, so equals stay in name order.
+        candidates.sort_by_key(|candidate| {
+            let status = candidate.status.as_ref();
+            let failures = status.and_then(|status| status.retry.as_ref()).map_or(0, |retry| retry.failures);
+            (
+                failures,
+                !instance::is_handed_over(candidate),
+                status.and_then(|status| Some(status.released_at.as_ref()?.0)),
+            )
+        });
+        reservations.extend(candidates.into_iter().take(room).map(|candidate| {
+            let Id { name, uid, version } = Id::from(&candidate.metadata);
+            Reservation {
+                join_id: short_id(&[&uid, &version]),
+                instance: name,
+                instance_version: version,
+                group: group.into(),
+            }
+        }));
+    }
+}
+
+/// A node that is handed over stays in the group that it is in, as far as that is known before the host is asked.
+fn fits_group(view: &View<'_>, candidate: &StaticInstance, group: &str) -> bool {
+    if annotation(&candidate.metadata, names::SKIP_BOOTSTRAP_ANNOTATION).is_none() {
+        return true;
+    }
+    let inspected = candidate.status.as_ref().and_then(|status| view.node(&status.facts.as_ref()?.node_name));
+    inspected.and_then(Node::group).is_none_or(|current| current == group)
+}
+
+/// What a group has beyond its count.
+#[derive(Default)]
+pub(super) struct Surplus<'a> {
+    pub chosen: Vec<Machine<'a>>,
+    /// How many more should go, and the hosts that were passed over.
+    pub left_over: usize,
+    pub protected: Names,
+}
+
+impl Surplus<'_> {
+    pub fn includes(&self, machine: &Machine<'_>) -> bool {
+        self.chosen.iter().any(|chosen| chosen.join_id == machine.join_id)
+    }
+}
+
+/// Those that hold a slot come first, so the Gate never grants more than the excess, however stale the rest.
+pub(super) fn surplus<'a>(view: &View<'a>, group: &str) -> Surplus<'a> {
+    let count = view.group(group).and_then(GroupTerms::count);
+    let Some(count) = count.filter(|count| view.instances_in(group).count() > *count) else {
+        return Surplus::default();
+    };
+    let staying: Vec<_> = (view.instances_in(group).filter_map(|instance| Machine::of_instance(view, instance)))
+        .filter(|machine| !is_leaving_anyway(view, machine))
+        .collect();
+    let excess = staying.len().saturating_sub(count);
+    let (protected, mut chosen): (Vec<_>, Vec<_>) = staying.into_iter().partition(|machine| {
+        !machine.is_untouched() && (machine.is_control_plane() || machine.has_local_volumes(view))
+    });
+    chosen.sort_by_cached_key(|machine| {
+        let operation = machine.operation(view);
+        let has_slot =
+            operation.is_some_and(|open| open.phase() > Phase::Waiting || view.slot_of(name(&open.metadata)).is_some());
+        let cheapest_first = [
+            has_slot,
+            machine.is_untouched(),
+            machine.serving_node().is_none(),
+            machine.is_down(view),
+            operation.is_some(),
+        ];
+        Reverse((cheapest_first, machine.claim().map(|claim| claim.since.0), machine.name))
+    });
+    chosen.truncate(excess);
+    Surplus {
+        left_over: excess - chosen.len(),
+        chosen,
+        protected: protected.iter().map(|machine| machine.name).collect(),
+    }
+}
+
+fn is_leaving_anyway<'a>(view: &View<'a>, machine: &Machine<'a>) -> bool {
+    machine.instance.is_some_and(|instance| instance.metadata.deletion_timestamp.is_some())
+        || machine.is_being_cleaned()
+        || machine
+            .operation(view)
+            .is_some_and(|open| open.spec.cause != Cause::CountLowered || open.phase() >= Phase::Cleaning)
+        || retirement::cause(view, machine).is_some()
+}

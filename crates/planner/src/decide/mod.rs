@@ -1,0 +1,39 @@
+//! The decisions. Each scope's `plan` says what is wanted now; asked again with nothing changed, it says the same.
+
+mod admission;
+mod csr;
+mod deletion;
+mod drain;
+mod fleet;
+mod gate;
+mod group;
+mod group_status;
+mod health;
+mod instance;
+mod join_request;
+mod machine;
+mod membership;
+mod node;
+mod operation;
+mod retirement;
+mod template;
+
+use crate::action::Action;
+use crate::scope::Scope;
+use crate::view::View;
+
+pub(crate) fn plan(scope: &Scope, view: &View<'_>) -> Vec<Action> {
+    match scope {
+        Scope::Fleet => fleet::plan(view).into_iter().collect(),
+        Scope::Group(name) => group::plan(view, name),
+        Scope::Gate => gate::plan(view),
+        Scope::Operation(name) => operation::plan(view, name),
+        Scope::Instance(name) => instance::plan(view, name),
+        Scope::Node(name) => node::plan(view, name),
+        Scope::Csr(name) => csr::plan(view, name).into_iter().collect(),
+        Scope::JoinRequest(name) => join_request::plan(view, name).into_iter().collect(),
+        Scope::Credentials(name) => fleet::plan_credentials(view, name).into_iter().collect(),
+        Scope::Inert(kind, name) => fleet::plan_inert(view, *kind, name).into_iter().collect(),
+        Scope::History => operation::prune_history(view),
+    }
+}

@@ -1,0 +1,155 @@
+//! One node name: the Node's template and cordon, its Host, and its agent's account.
+
+use drover_api::deckhouse::node_group::NodeTemplate;
+use drover_api::host::{Host, HostSpec};
+use drover_api::names;
+use drover_api::operation::Phase;
+use drover_api::status::Reason;
+
+use super::admission::node_as_seen;
+use super::machine::Machine;
+use super::{retirement, template};
+use crate::action::{Action, Effect, NodePatch};
+use crate::object::{Id, Kind, Node, created, name};
+use crate::view::View;
+
+pub(super) fn plan(view: &View<'_>, name: &str) -> Vec<Action> {
+    let (node, host) = (view.node(name), view.host(name));
+    let mut actions = Vec::new();
+    actions.extend(node.and_then(|node| patch_node(view, node)));
+    match host {
+        Some(host) => actions.extend(tend_host(view, host)),
+        None => actions.extend(node.and_then(|node| restore_host(view, node))),
+    }
+    actions.extend(tend_account(view, name));
+    actions
+}
+
+fn patch_node<'a>(view: &View<'a>, node: &'a Node) -> Option<Action> {
+    let machine = Machine::of_node(view, node);
+    let mut patch = NodePatch::default();
+    let joined = put_template(view, &machine, node, &mut patch);
+    set_cordon(view, &machine, node, &mut patch);
+    if patch == NodePatch::default() {
+        return None;
+    }
+    let action = Action::new(Effect::PatchNode(NodePatch { id: node.id.clone(), ..patch }));
+    Some(match joined {
+        Some(group) => action.noting(
+            Kind::Node,
+            node.id.clone(),
+            false,
+            Reason::new("Joined", format!("joined NodeGroup {group}")),
+        ),
+        None => action,
+    })
+}
+
+/// Returns the group if the node enters it with this patch.
+fn put_template<'a>(view: &View<'a>, machine: &Machine<'a>, node: &'a Node, patch: &mut NodePatch) -> Option<&'a str> {
+    // A new node goes where its Host says. From then on its label decides, which only an administrator can write.
+    let newcomer = machine.host.filter(|_| node.stored_identity().is_none());
+    if newcomer.is_some_and(|host| !may_take_pods(view, machine, host)) {
+        return None;
+    }
+    let group = newcomer.map(|host| host.spec.group.as_str()).or(node.group());
+    match group {
+        // While a group is gone its nodes stay as they are: lifting a taint would let other pods in.
+        Some(group) => template::apply(node, &template::wanted(group, view.group(group)?.spec), patch),
+        None if node.is_uninitialized() => return None,
+        None if node.annotations.contains_key(names::LAST_TEMPLATE_ANNOTATION) => {
+            template::apply(node, &NodeTemplate::default(), patch)
+        }
+        None => {}
+    }
+    if group != node.group() {
+        patch.labels.insert(names::GROUP_LABEL.into(), group.map(String::from));
+    }
+    if let Some(host) = machine.host.filter(|host| node.stored_identity().as_ref() != Some(&host.spec.identity)) {
+        patch.annotations.insert(names::HOST_ANNOTATION.into(), serde_json::to_string(&host.spec.identity).ok());
+    }
+    newcomer.and(group)
+}
+
+fn may_take_pods<'a>(view: &View<'a>, machine: &Machine<'a>, host: &Host) -> bool {
+    let applied = machine.report().and_then(|report| report.applied_revision.as_ref());
+    let is_configured =
+        host.spec.identity.keeps_kubelet || (applied.is_some() && applied == host.spec.revision.as_ref());
+    let is_leaving = machine.is_being_cleaned()
+        || machine.operation(view).is_some_and(|operation| operation.phase() > Phase::Waiting);
+    is_configured && !is_leaving
+}
+
+fn set_cordon<'a>(view: &View<'a>, machine: &Machine<'a>, node: &Node, patch: &mut NodePatch) {
+    let at_work = machine.operation(view).filter(|operation| operation.phase() > Phase::Waiting);
+    match (at_work.map(|operation| name(&operation.metadata)), node.cordoned_by()) {
+        (Some(operation), ours) => {
+            // A cordon that someone else set stays theirs.
+            let is_cordoned = node.unschedulable && ours.is_none_or(|ours| ours == operation);
+            if !is_cordoned && view.slot_of(operation).is_some() {
+                patch.unschedulable = Some(true);
+                patch.annotations.insert(names::CORDON_ANNOTATION.into(), Some(operation.into()));
+            }
+        }
+        (None, Some(_)) if !machine.is_being_cleaned() => {
+            patch.unschedulable = Some(false);
+            patch.annotations.insert(names::CORDON_ANNOTATION.into(), None);
+        }
+        (None, _) => {}
+    }
+}
+
+fn tend_host<'a>(view: &View<'a>, host: &'a Host) -> Option<Action> {
+    let (machine, id) = (Machine::of_host(view, host), Id::from(&host.metadata));
+    if machine.instance.is_none() {
+        if let Some(opening) = retirement::open_if_due(view, &machine) {
+            return Some(opening);
+        }
+        // No agent ever came for this name, so it is freed.
+        let is_unused = host.status.is_none() && machine.node.is_none() && machine.operation(view).is_none();
+        if is_unused && view.has_passed(view.resolved().join_timeout, created(&host.metadata)) {
+            return Some(Action::delete(Kind::Host, &id).guarded(node_as_seen(view, machine.name)));
+        }
+    }
+    let member = machine.node.filter(|node| node.stored_identity().is_some());
+    let mut spec = host.spec.clone();
+    if let Some(group) = member.and_then(Node::group).filter(|group| view.group(group).is_some()) {
+        spec.group = group.into();
+    }
+    match machine.report().and_then(|report| report.applied_revision.as_ref()) {
+        Some(applied) => drop(spec.revision.get_or_insert_with(|| applied.clone())),
+        // Until it takes pods a host follows the group's target, so that mending a manifest mends a failing join.
+        None if member.is_none() && !spec.identity.keeps_kubelet => {
+            spec.revision =
+                view.group(&spec.group).and_then(|group| group.target_revision).map(String::from).or(spec.revision);
+        }
+        None => {}
+    }
+    (spec != host.spec).then(|| Action::new(Effect::UpdateHost(id, Box::new(spec))))
+}
+
+/// The agent reports the revision that it has, so the restored Host changes nothing on the machine.
+fn restore_host(view: &View<'_>, node: &Node) -> Option<Action> {
+    let identity = node.stored_identity().filter(|identity| view.host_of_join(&identity.join_id).is_none())?;
+    let spec = HostSpec { group: node.group().unwrap_or_default().into(), identity, revision: None, clean: None };
+    let name = node.id.name.clone();
+    Some(Action::new(Effect::CreateHost { name, spec: Box::new(spec) }).guarded(node_as_seen(view, &node.id.name)))
+}
+
+fn tend_account(view: &View<'_>, name: &str) -> Option<Action> {
+    let (host, account) = (view.host(name), view.account(name));
+    if let Some(account) = account {
+        let rightful = host.map(|host| host.spec.identity.clone()).or_else(|| view.node(name)?.stored_identity());
+        if rightful.is_none_or(|identity| identity.join_id != account.join_id) {
+            return Some(Action::delete(Kind::Account, &account.id).guarded(node_as_seen(view, name)));
+        }
+    }
+    let spec = &host.filter(|host| !host.spec.group.is_empty())?.spec;
+    (account.and_then(|account| account.group.as_ref()) != Some(&spec.group)).then(|| {
+        Action::new(Effect::GrantAccess {
+            node: name.into(),
+            join_id: spec.identity.join_id.clone(),
+            group: spec.group.clone(),
+        })
+    })
+}

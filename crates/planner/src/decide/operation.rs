@@ -1,0 +1,202 @@
+//! One Operation, from its slot to its outcome. Each phase is stored before its work begins.
+
+use drover_api::host::{Command, HostSpec};
+use drover_api::operation::{Cause, Operation, Phase, Step};
+use drover_api::static_instance::ClaimStep;
+use drover_api::status::{Reason, time};
+use jiff::Timestamp;
+
+use super::admission::node_as_seen;
+use super::drain::{self, Drain};
+use super::machine::Machine;
+use super::{health, retirement};
+use crate::action::{Action, Effect, Status};
+use crate::object::{Id, Kind, created, name};
+use crate::snapshot::GroupTerms;
+use crate::view::View;
+use crate::why::{Names, Why};
+
+/// How many ended Operations are kept.
+const HISTORY: usize = 200;
+
+pub(super) fn plan<'a>(view: &View<'a>, name: &str) -> Vec<Action> {
+    let Some(operation) = view.get::<Operation>(Kind::Operation, name).filter(|operation| operation.phase().is_open())
+    else {
+        return Vec::new();
+    };
+    let to = |phase, why: &Why| Vec::from_iter(set_phase(view, operation, phase, why));
+    let Some(machine) = Machine::of_operation(view, &operation.spec) else {
+        return match (operation.phase(), operation.status.as_ref().and_then(|status| status.uncleaned.as_ref())) {
+            (Phase::Removing, None) => to(Phase::Succeeded, &Why::Retired),
+            (Phase::Removing, Some(cause)) => {
+                to(Phase::Succeeded, &Why::RetiredUncleaned { cause: cause.message.clone() })
+            }
+            _ => to(Phase::Cancelled, &Why::NodeGone),
+        };
+    };
+    if let Some((phase, why)) = obstacle(view, operation, &machine) {
+        return to(phase, &why);
+    }
+    // Without a slot it does nothing, and the Gate says why.
+    if view.slot_of(name).is_none() {
+        return Vec::new();
+    }
+    match operation.phase() {
+        Phase::Waiting => to(Phase::Draining, &Why::Evicting),
+        Phase::Draining => drain_node(view, operation, &machine),
+        Phase::Cleaning => clean_host(view, operation, &machine),
+        _ => remove_node(view, operation, &machine),
+    }
+}
+
+/// Why the Operation must end while it still can, and as what.
+pub(super) fn obstacle<'a>(view: &View<'a>, operation: &Operation, machine: &Machine<'a>) -> Option<(Phase, Why)> {
+    if operation.phase() >= Phase::Cleaning {
+        return None;
+    }
+    if let Some(first) = machine.operation(view).filter(|first| first.metadata.name != operation.metadata.name) {
+        return Some((Phase::Refused, Why::AnotherOperation { operation: name(&first.metadata).into() }));
+    }
+    if machine.is_control_plane() && !machine.is_being_cleaned() {
+        return Some((Phase::Refused, Why::ControlPlane { name: machine.name.into() }));
+    }
+    let still_holds = match operation.spec.cause {
+        Cause::Manual => true,
+        // The group decides which of its hosts go. That ends when it, or the StaticInstance, is deleted.
+        Cause::CountLowered => {
+            machine.claim().is_some_and(|claim| view.group(&claim.group).and_then(GroupTerms::count).is_some())
+                && machine.instance.is_some_and(|instance| instance.metadata.deletion_timestamp.is_none())
+        }
+        _ => false,
+    };
+    (!still_holds && retirement::cause(view, machine).is_none()).then_some((Phase::Cancelled, Why::NoLongerNeeded))
+}
+
+fn drain_node<'a>(view: &View<'a>, operation: &Operation, machine: &Machine<'a>) -> Vec<Action> {
+    let mut actions = Vec::new();
+    let drain = match machine.node {
+        Some(node) => {
+            drain::step(view, machine, node, phase_began(operation), operation.spec.skip_cleanup, &mut actions)
+        }
+        None => Drain::Done(node_as_seen(view, machine.name)),
+    };
+    actions.extend(match drain {
+        Drain::Going(why) => {
+            set_phase(view, operation, Phase::Draining, &health::failed_write(view, machine.name).unwrap_or(why))
+        }
+        Drain::Done(guard) => {
+            set_phase(view, operation, Phase::Cleaning, &Why::Cleaning).map(|action| action.guarded(guard))
+        }
+    });
+    actions
+}
+
+enum Cleanup {
+    Going(Why),
+    /// With the reason, if the host was left as it is.
+    Over(Option<Reason>),
+}
+
+fn clean_host<'a>(view: &View<'a>, operation: &Operation, machine: &Machine<'a>) -> Vec<Action> {
+    let is_for_agent = machine.instance.is_none() && !operation.spec.skip_cleanup && !machine.reports_cleaned();
+    if let Some(host) = machine.host.filter(|host| is_for_agent && host.spec.clean.is_none()) {
+        let spec =
+            HostSpec { clean: Some(Command { operation: name(&operation.metadata).into() }), ..host.spec.clone() };
+        return vec![Action::new(Effect::UpdateHost(Id::from(&host.metadata), Box::new(spec)))];
+    }
+    let uncleaned = match cleanup(view, operation, machine) {
+        Cleanup::Going(why) => return Vec::from_iter(set_phase(view, operation, Phase::Cleaning, &why)),
+        Cleanup::Over(uncleaned) => uncleaned,
+    };
+    // Deleting the Node lets its pods start elsewhere, and a host that is out of reach is not thereby off.
+    if uncleaned.is_some() && !operation.spec.skip_cleanup && machine.node.is_some() {
+        let pods: Names = view.pods_on(machine.name).filter(|pod| pod.is_stateful).map(|pod| &pod.name).collect();
+        if !pods.is_empty() {
+            return Vec::from_iter(set_phase(
+                view,
+                operation,
+                Phase::Cleaning,
+                &Why::PodsUnconfirmed { name: machine.name.into(), pods },
+            ));
+        }
+    }
+    Vec::from_iter(write(view, operation, Phase::Removing, &Why::Removing, uncleaned))
+}
+
+/// A StaticInstance's own scope cleans over SSH, which works from any state. Without one, the agent is told to.
+fn cleanup<'a>(view: &View<'a>, operation: &Operation, machine: &Machine<'a>) -> Cleanup {
+    if let Some(status) = machine.instance.and_then(|instance| instance.status.as_ref()) {
+        return match machine.claim().map(|claim| claim.step) {
+            Some(ClaimStep::Release) => Cleanup::Over(
+                status
+                    .leftover
+                    .as_ref()
+                    .map(|leftover| leftover.set_aside.clone().unwrap_or(Why::CleanupUnconfirmed.reason())),
+            ),
+            Some(ClaimStep::Clean) => Cleanup::Going(
+                status.retry.as_ref().map_or(Why::Cleaning, |retry| Why::Reported(retry.failure.clone())),
+            ),
+            _ => Cleanup::Going(Why::Cleaning),
+        };
+    }
+    if machine.reports_cleaned() {
+        return Cleanup::Over(None);
+    }
+    if machine.host.is_none() {
+        return Cleanup::Over(Some(Why::NoAgent.reason()));
+    }
+    if operation.spec.skip_cleanup {
+        return Cleanup::Over(Some(Why::CleanupSkipped.reason()));
+    }
+    let failure = machine.report().and_then(|report| report.failure.clone()).map(Why::Reported);
+    if view.has_passed(view.resolved().cleanup_timeout, phase_began(operation)) {
+        return Cleanup::Over(Some(failure.unwrap_or(Why::CleanupUnconfirmed).reason()));
+    }
+    Cleanup::Going(failure.unwrap_or(Why::Cleaning))
+}
+
+/// The Node goes first: while it is there, its Host would be restored from it.
+fn remove_node<'a>(view: &View<'a>, operation: &Operation, machine: &Machine<'a>) -> Vec<Action> {
+    let deletion = match (machine.node, machine.host) {
+        (Some(node), _) => Some(Action::delete(Kind::Node, &node.id)),
+        (None, Some(host)) => {
+            Some(Action::delete(Kind::Host, &Id::from(&host.metadata)).guarded(node_as_seen(view, machine.name)))
+        }
+        (None, None) => None,
+    };
+    let why = health::failed_write(view, machine.name).unwrap_or(Why::Removing);
+    deletion.into_iter().chain(set_phase(view, operation, Phase::Removing, &why)).collect()
+}
+
+pub(super) fn phase_began(operation: &Operation) -> Timestamp {
+    let step = operation.status.as_ref().and_then(|status| status.steps.last());
+    step.map_or(created(&operation.metadata), |step| step.started_at.0)
+}
+
+/// `None` if the status already says so.
+pub(super) fn set_phase(view: &View<'_>, operation: &Operation, phase: Phase, why: &Why) -> Option<Action> {
+    write(view, operation, phase, why, operation.status.as_ref().and_then(|status| status.uncleaned.clone()))
+}
+
+fn write(view: &View<'_>, operation: &Operation, phase: Phase, why: &Why, uncleaned: Option<Reason>) -> Option<Action> {
+    let old = operation.status.clone().unwrap_or_default();
+    let (mut status, reason) = (old.clone(), why.reason());
+    if status.steps.last().is_none_or(|step| step.phase != phase) {
+        status.steps.push(Step { phase, started_at: time(view.stamp()) });
+    }
+    (status.phase, status.reason, status.uncleaned) = (phase, Some(reason.clone()), uncleaned);
+    let (id, is_news) = (Id::from(&operation.metadata), old.reason.as_ref().is_none_or(|old| old.code != reason.code));
+    let action = (status != old).then(|| Action::set_status(id.clone(), Status::Operation(status)))?;
+    Some(if is_news { action.noting(Kind::Operation, id, why.is_fault(), reason) } else { action })
+}
+
+pub(super) fn prune_history(view: &View<'_>) -> Vec<Action> {
+    let mut ended: Vec<_> =
+        view.all::<Operation>(Kind::Operation).filter(|operation| !operation.phase().is_open()).collect();
+    ended.sort_by_key(|operation| std::cmp::Reverse(phase_began(operation)));
+    ended
+        .into_iter()
+        .skip(HISTORY)
+        .map(|operation| Action::delete(Kind::Operation, &Id::from(&operation.metadata)))
+        .collect()
+}

@@ -1,0 +1,77 @@
+//! When drover retires a machine without being asked, a lower count aside.
+
+use drover_api::hash::short_id;
+use drover_api::operation::{Cause, Operation, OperationSpec, OperationType};
+use drover_api::static_instance::ClaimStep;
+
+use super::deletion::{self, Deletion};
+use super::machine::Machine;
+use crate::action::{Action, Effect};
+use crate::object::Kind;
+use crate::view::View;
+
+/// An Operation is opened while this is `Some` and cancelled when it is `None`, so the two cannot chase each other.
+pub(super) fn cause<'a>(view: &View<'a>, machine: &Machine<'a>) -> Option<Cause> {
+    if machine.is_untouched() || (machine.is_control_plane() && !machine.is_being_cleaned()) {
+        return None;
+    }
+    let deletion = deletion::judge(view, machine);
+    if machine.is_being_cleaned() {
+        // With its Node and Host gone there is nothing left to do but free the instance.
+        (machine.node.is_some() || machine.host.is_some() || machine.claim()?.step == ClaimStep::Clean)
+            .then_some(Cause::Interrupted)
+    } else if let Some(deletion) = deletion {
+        matches!(deletion, Deletion::Meant).then_some(Cause::InstanceDeleted)
+    } else if machine.claim().is_some_and(|claim| claim.reuse) {
+        Some(Cause::HostReused)
+    } else if machine.reports_cleaned() {
+        Some(Cause::HostCleaned)
+    } else {
+        has_join_timed_out(view, machine).then_some(Cause::JoinTimedOut)
+    }
+}
+
+/// A node that was handed over already has pods, so its join has no time limit.
+fn has_join_timed_out<'a>(view: &View<'a>, machine: &Machine<'a>) -> bool {
+    let is_handed_over = machine.host.is_some_and(|host| host.spec.identity.keeps_kubelet);
+    let joining = machine.claim().filter(|claim| matches!(claim.step, ClaimStep::Deliver | ClaimStep::Register));
+    !is_handed_over
+        && machine.serving_node().is_none()
+        && joining.is_some_and(|claim| view.has_passed(view.resolved().join_timeout, claim.since.0))
+}
+
+pub(super) fn open_if_due<'a>(view: &View<'a>, machine: &Machine<'a>) -> Option<Action> {
+    let cause = cause(view, machine)?;
+    let last_reason = machine.instance.and_then(|instance| instance.status.as_ref()?.reason.as_ref());
+    open(
+        view,
+        machine,
+        cause,
+        last_reason.filter(|_| cause == Cause::JoinTimedOut).map(|reason| reason.message.clone()),
+    )
+}
+
+/// `None` if the machine has an open Operation.
+pub(super) fn open<'a>(
+    view: &View<'a>,
+    machine: &Machine<'a>,
+    cause: Cause,
+    evidence: Option<String>,
+) -> Option<Action> {
+    let join_id = machine.join_id.filter(|_| machine.operation(view).is_none())?;
+    // The first name that history has not used: the same on every try, so a repeat creates nothing.
+    let mut names =
+        (0u32..).map(|serial| format!("retire-{}-{}", machine.name, &short_id(&[join_id, &serial.to_string()])[..6]));
+    let name = names.find(|name| view.get::<Operation>(Kind::Operation, name).is_none())?;
+    let spec = OperationSpec {
+        node: machine.name.into(),
+        join_id: Some(join_id.into()),
+        node_uid: None,
+        type_: OperationType::Retire,
+        cause,
+        requested_by: drover_api::names::CONTROLLER.into(),
+        evidence,
+        skip_cleanup: false,
+    };
+    Some(Action::new(Effect::CreateOperation { name, spec }))
+}

@@ -1,0 +1,79 @@
+//! The ways in which objects are looked up other than by name.
+
+use drover_api::static_instance::normal_address;
+
+use crate::object::{Kind, Object};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Index {
+    NodesByGroup,
+    NodesByAddress,
+    PodsByNode,
+    VolumesByTie,
+    InstancesByGroup,
+    InstancesByJoin,
+    InstancesByAddress,
+    /// Has one bucket, with the empty name.
+    DeletedInstances,
+    HostsByGroup,
+    HostsByJoin,
+    HostsByAddress,
+    HostsByInstance,
+    OpenOperationsByNode,
+    BundlesByGroup,
+}
+
+impl Index {
+    pub fn kind(self) -> Kind {
+        match self {
+            Self::NodesByGroup | Self::NodesByAddress => Kind::Node,
+            Self::PodsByNode => Kind::Pod,
+            Self::VolumesByTie => Kind::LocalVolume,
+            Self::InstancesByGroup | Self::InstancesByJoin | Self::InstancesByAddress | Self::DeletedInstances => {
+                Kind::Instance
+            }
+            Self::HostsByGroup | Self::HostsByJoin | Self::HostsByAddress | Self::HostsByInstance => Kind::Host,
+            Self::OpenOperationsByNode => Kind::Operation,
+            Self::BundlesByGroup => Kind::Bundle,
+        }
+    }
+
+    /// The buckets that hold `object`.
+    pub fn buckets(object: &Object) -> Vec<(Self, String)> {
+        let mut buckets = Vec::new();
+        match object {
+            Object::Node(node) => {
+                buckets.extend(node.group().map(|group| (Self::NodesByGroup, group.into())));
+                buckets.extend(node.addresses.iter().map(|address| (Self::NodesByAddress, normal_address(address))));
+            }
+            Object::Pod(pod) => buckets.push((Self::PodsByNode, pod.node.clone())),
+            Object::LocalVolume(volume) => {
+                buckets.extend(volume.ties.iter().map(|tie| (Self::VolumesByTie, tie.clone())))
+            }
+            Object::Instance(instance) => {
+                buckets.push((Self::InstancesByAddress, normal_address(&instance.spec.address)));
+                if let Some(claim) = instance.claim() {
+                    buckets.push((Self::InstancesByGroup, claim.group.clone()));
+                    buckets.push((Self::InstancesByJoin, claim.join_id.clone()));
+                }
+                if instance.metadata.deletion_timestamp.is_some() {
+                    buckets.push((Self::DeletedInstances, String::new()));
+                }
+            }
+            Object::Host(host) => {
+                let identity = &host.spec.identity;
+                buckets.push((Self::HostsByGroup, host.spec.group.clone()));
+                buckets.push((Self::HostsByJoin, identity.join_id.clone()));
+                buckets
+                    .extend(identity.addresses.iter().map(|address| (Self::HostsByAddress, normal_address(address))));
+                buckets.extend(identity.instance.iter().map(|link| (Self::HostsByInstance, link.name.clone())));
+            }
+            Object::Operation(operation) if operation.phase().is_open() => {
+                buckets.push((Self::OpenOperationsByNode, operation.spec.node.clone()));
+            }
+            Object::Bundle(bundle) => buckets.push((Self::BundlesByGroup, bundle.group.clone())),
+            _ => {}
+        }
+        buckets
+    }
+}

@@ -1,0 +1,252 @@
+//! What the planner is told about the cluster. Large kinds keep only the fields that decisions read.
+
+mod csr;
+mod node;
+mod pod;
+mod records;
+mod volume;
+
+use drover_api::deckhouse::node_group::NodeGroup;
+use drover_api::fleet::FleetConfig;
+use drover_api::gate::Gate;
+use drover_api::host::Host;
+use drover_api::join_request::JoinRequest;
+use drover_api::operation::Operation;
+use drover_api::static_instance::StaticInstance;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+
+pub use csr::{CLIENT_SIGNER, CertificateRequest, Csr, SERVING_SIGNER};
+pub use node::{Node, Readiness};
+pub use pod::Pod;
+pub use records::{Account, Credentials, GroupRole, Inert, JoinScript, Published, SourceData, UserSecret};
+pub use volume::LocalVolume;
+
+/// One watch's news. Within a kind, events arrive in the API server's order.
+#[derive(Clone, Debug)]
+pub enum Event {
+    /// A full list of the kind begins. Nothing is planned until it has ended.
+    Listing(Kind),
+    Seen(Object),
+    /// The object with this [`Object::name`] is deleted, or is of no more interest.
+    Gone(Kind, String),
+    /// The list is complete: what it did not show is gone.
+    Listed(Kind),
+}
+
+/// One watch each.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Kind {
+    Node,
+    Pod,
+    LocalVolume,
+    Csr,
+    Group,
+    Instance,
+    Credentials,
+    Fleet,
+    Gate,
+    Host,
+    Operation,
+    JoinRequest,
+    Account,
+    Bundle,
+    GroupRole,
+    JoinScript,
+    UserSecret,
+    Inert(InertKind),
+    Source(Source),
+}
+
+/// Kinds that drover stores and does not act on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, strum::Display, strum::VariantArray)]
+pub enum InertKind {
+    NodeUser,
+    NodeGroupConfiguration,
+    #[strum(to_string = "AWSInstanceClass")]
+    AwsInstanceClass,
+    OpenStackInstanceClass,
+}
+
+/// Single objects that describe the cluster. Any may be absent. The text is what users are shown as a setting's source.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, strum::Display, strum::VariantArray)]
+pub enum Source {
+    #[strum(to_string = "ConfigMap kube-public/cluster-info")]
+    ClusterInfo,
+    #[strum(to_string = "ConfigMap kube-system/kubeadm-config")]
+    KubeadmConfig,
+    #[strum(to_string = "ConfigMap kube-system/kubelet-config")]
+    KubeletConfig,
+    #[strum(to_string = "ConfigMap kube-system/coredns")]
+    Corefile,
+    #[strum(to_string = "ConfigMap drover-system/kube-root-ca.crt")]
+    RootCa,
+    #[strum(to_string = "ConfigMap drover-hosts/agent")]
+    AgentIndex,
+    #[strum(to_string = "Service kube-system/kube-dns")]
+    KubeDnsService,
+    #[strum(to_string = "Service kube-system/coredns")]
+    CoreDnsService,
+    #[strum(to_string = "Service default/kubernetes")]
+    ApiService,
+    #[strum(to_string = "EndpointSlice default/kubernetes")]
+    ApiEndpoints,
+    #[strum(to_string = "the API server's /version")]
+    ServerVersion,
+    #[strum(to_string = "CustomResourceDefinition staticinstances.deckhouse.io")]
+    InstanceDefinition,
+}
+
+impl Kind {
+    /// Every kind. All must be listed before anything is planned.
+    pub fn all() -> impl Iterator<Item = Self> {
+        use strum::VariantArray;
+        let cluster = [Self::Node, Self::Pod, Self::LocalVolume, Self::Csr];
+        let manifests = [Self::Group, Self::Instance, Self::Credentials, Self::Fleet, Self::UserSecret];
+        let state = [Self::Gate, Self::Host, Self::Operation, Self::JoinRequest];
+        let published = [Self::Account, Self::Bundle, Self::GroupRole, Self::JoinScript];
+        (cluster.into_iter().chain(manifests).chain(state).chain(published))
+            .chain(InertKind::VARIANTS.iter().copied().map(Self::Inert))
+            .chain(Source::VARIANTS.iter().copied().map(Self::Source))
+    }
+}
+
+/// Gets a record back out of an [`Object`].
+pub(crate) trait Record {
+    fn of(object: &Object) -> Option<&Self>;
+}
+
+macro_rules! objects {
+    ($($variant:ident($record:ty)),* $(,)?) => {
+        /// Any record. Make one with `.into()`.
+        #[derive(Clone, Debug, PartialEq)]
+        pub enum Object {
+            $($variant(Box<$record>)),*
+        }
+        $(
+            impl From<$record> for Object {
+                fn from(record: $record) -> Self {
+                    Self::$variant(Box::new(record))
+                }
+            }
+            impl Record for $record {
+                fn of(object: &Object) -> Option<&Self> {
+                    if let Object::$variant(record) = object { Some(record) } else { None }
+                }
+            }
+        )*
+    };
+}
+
+objects! {
+    Node(Node), Pod(Pod), LocalVolume(LocalVolume), Csr(Csr), Group(NodeGroup), Instance(StaticInstance),
+    Credentials(Credentials), Fleet(FleetConfig), Gate(Gate), Host(Host), Operation(Operation),
+    JoinRequest(JoinRequest), Account(Account), Bundle(Published), GroupRole(GroupRole), JoinScript(JoinScript),
+    UserSecret(UserSecret), Inert(Inert), Source(SourceData),
+}
+
+impl Object {
+    pub fn kind(&self) -> Kind {
+        match self {
+            Self::Node(_) => Kind::Node,
+            Self::Pod(_) => Kind::Pod,
+            Self::LocalVolume(_) => Kind::LocalVolume,
+            Self::Csr(_) => Kind::Csr,
+            Self::Group(_) => Kind::Group,
+            Self::Instance(_) => Kind::Instance,
+            Self::Credentials(_) => Kind::Credentials,
+            Self::Fleet(_) => Kind::Fleet,
+            Self::Gate(_) => Kind::Gate,
+            Self::Host(_) => Kind::Host,
+            Self::Operation(_) => Kind::Operation,
+            Self::JoinRequest(_) => Kind::JoinRequest,
+            Self::Account(_) => Kind::Account,
+            Self::Bundle(_) => Kind::Bundle,
+            Self::GroupRole(_) => Kind::GroupRole,
+            Self::JoinScript(_) => Kind::JoinScript,
+            Self::UserSecret(_) => Kind::UserSecret,
+            Self::Inert(inert) => Kind::Inert(inert.kind),
+            Self::Source(data) => Kind::Source(data.source),
+        }
+    }
+
+    /// The object's name in the API; `namespace/name` for a pod, and empty for a [`Source`].
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Node(node) => &node.id.name,
+            Self::Pod(pod) => &pod.name,
+            Self::LocalVolume(volume) => &volume.name,
+            Self::Csr(csr) => &csr.id.name,
+            Self::Group(group) => name(&group.metadata),
+            Self::Instance(instance) => name(&instance.metadata),
+            Self::Credentials(credentials) => &credentials.id.name,
+            Self::Fleet(fleet) => name(&fleet.metadata),
+            Self::Gate(gate) => name(&gate.metadata),
+            Self::Host(host) => name(&host.metadata),
+            Self::Operation(operation) => name(&operation.metadata),
+            Self::JoinRequest(request) => name(&request.metadata),
+            Self::Account(account) => &account.id.name,
+            Self::Bundle(bundle) => &bundle.id.name,
+            Self::GroupRole(role) => &role.id.name,
+            Self::JoinScript(script) => &script.id.name,
+            Self::UserSecret(secret) => &secret.id.name,
+            Self::Inert(inert) => &inert.id.name,
+            Self::Source(_) => "",
+        }
+    }
+
+    /// Drops the bulky metadata of the kinds that are kept whole.
+    pub(crate) fn trim(&mut self) {
+        let metadata = match self {
+            Self::Group(group) => &mut group.metadata,
+            Self::Instance(instance) => &mut instance.metadata,
+            Self::Fleet(fleet) => &mut fleet.metadata,
+            Self::Gate(gate) => &mut gate.metadata,
+            Self::Host(host) => &mut host.metadata,
+            Self::Operation(operation) => &mut operation.metadata,
+            Self::JoinRequest(request) => &mut request.metadata,
+            _ => return,
+        };
+        metadata.managed_fields = None;
+        if let Some(annotations) = &mut metadata.annotations {
+            annotations.remove(KUBECTL_ANNOTATION);
+        }
+    }
+}
+
+/// Holds a copy of the whole manifest.
+const KUBECTL_ANNOTATION: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+/// One version of one object: the precondition of a write to it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Id {
+    pub name: String,
+    pub uid: String,
+    /// Opaque: only ever compared for equality.
+    pub version: String,
+}
+
+impl From<&ObjectMeta> for Id {
+    fn from(metadata: &ObjectMeta) -> Self {
+        Self {
+            name: name(metadata).into(),
+            uid: metadata.uid.clone().unwrap_or_default(),
+            version: metadata.resource_version.clone().unwrap_or_default(),
+        }
+    }
+}
+
+pub(crate) fn name(metadata: &ObjectMeta) -> &str {
+    metadata.name.as_deref().unwrap_or_default()
+}
+
+pub(crate) fn label<'a>(metadata: &'a ObjectMeta, key: &str) -> Option<&'a str> {
+    metadata.labels.as_ref()?.get(key).map(String::as_str)
+}
+
+pub(crate) fn annotation<'a>(metadata: &'a ObjectMeta, key: &str) -> Option<&'a str> {
+    metadata.annotations.as_ref()?.get(key).map(String::as_str)
+}
+
+pub(crate) fn created(metadata: &ObjectMeta) -> jiff::Timestamp {
+    metadata.creation_timestamp.as_ref().map(|time| time.0).unwrap_or_default()
+}

@@ -1,0 +1,102 @@
+use std::collections::BTreeMap;
+
+use drover_api::host::Identity;
+use drover_api::names;
+use k8s_openapi::api::core::v1::{self as core, NodeCondition, Taint};
+
+use super::{Id, KUBECTL_ANNOTATION};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Node {
+    pub id: Id,
+    pub labels: BTreeMap<String, String>,
+    pub annotations: BTreeMap<String, String>,
+    pub taints: Vec<Taint>,
+    pub unschedulable: bool,
+    pub readiness: Readiness,
+    pub machine_id: String,
+    /// Its internal and external IPs.
+    pub addresses: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Readiness {
+    Ready,
+    /// The kubelet is well, but for want of a network plug-in.
+    NoNetwork,
+    /// The kubelet says why.
+    NotReady(String),
+    /// The kubelet does not report.
+    #[default]
+    Silent,
+}
+
+impl From<core::Node> for Node {
+    fn from(node: core::Node) -> Self {
+        let (spec, status) = (node.spec.unwrap_or_default(), node.status.unwrap_or_default());
+        let id = Id::from(&node.metadata);
+        let mut annotations = node.metadata.annotations.unwrap_or_default();
+        annotations.remove(KUBECTL_ANNOTATION);
+        let ready = status.conditions.into_iter().flatten().find(|condition| condition.type_ == "Ready");
+        let addresses = status.addresses.into_iter().flatten().filter(|address| address.type_.ends_with("IP"));
+        Self {
+            id,
+            labels: node.metadata.labels.unwrap_or_default(),
+            annotations,
+            taints: spec.taints.unwrap_or_default(),
+            unschedulable: spec.unschedulable.unwrap_or_default(),
+            readiness: ready.map(Readiness::from).unwrap_or_default(),
+            machine_id: status.node_info.map(|info| info.machine_id).unwrap_or_default(),
+            addresses: addresses.map(|address| address.address).collect(),
+        }
+    }
+}
+
+impl From<NodeCondition> for Readiness {
+    fn from(condition: NodeCondition) -> Self {
+        let message = condition.message.unwrap_or_default();
+        match condition.status.as_str() {
+            "True" => Self::Ready,
+            // With several causes, the kubelet lists them in brackets.
+            "False" if message.starts_with("container runtime network not ready") => Self::NoNetwork,
+            "False" => Self::NotReady(message),
+            _ => Self::Silent,
+        }
+    }
+}
+
+impl Node {
+    pub fn group(&self) -> Option<&str> {
+        self.labels.get(names::GROUP_LABEL).map(String::as_str)
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.readiness == Readiness::Ready
+    }
+
+    pub fn is_control_plane(&self) -> bool {
+        names::CONTROL_PLANE_LABELS.iter().any(|label| self.labels.contains_key(*label))
+    }
+
+    pub fn is_uninitialized(&self) -> bool {
+        self.taints.iter().any(|taint| taint.key == names::UNINITIALIZED_TAINT)
+    }
+
+    /// The Operation that cordoned it.
+    pub fn cordoned_by(&self) -> Option<&str> {
+        self.annotations.get(names::CORDON_ANNOTATION).map(String::as_str)
+    }
+
+    /// The copy of its Host's identity, which it has from the moment that it may take pods.
+    pub fn stored_identity(&self) -> Option<Identity> {
+        serde_json::from_str(self.annotations.get(names::HOST_ANNOTATION)?).ok()
+    }
+
+    /// Whether this is the Node of that machine, and not another's under the same name.
+    pub fn belongs_to(&self, identity: &Identity) -> bool {
+        match self.stored_identity() {
+            Some(stored) => stored.join_id == identity.join_id,
+            None => self.machine_id == identity.machine_id,
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! Events in, actions out.
+
+use std::collections::BTreeMap;
+
+use drover_api::deckhouse::node_group::NodeGroupStatus;
+use drover_api::gate::Leader;
+use jiff::Timestamp;
+
+use crate::action::{Action, Effect, Outcome};
+use crate::attempts::Attempts;
+use crate::decide;
+use crate::object::{Event, Kind, name};
+use crate::scope::{Scope, Scopes};
+use crate::snapshot::{Key, Snapshot};
+use crate::view::View;
+
+/// Plans for one term of one leader. That leader must be in the Gate before the first event is read from the API
+/// server: then this snapshot holds all that an earlier leader knew, and the earlier leader's guards fail.
+pub struct Planner {
+    leader: Leader,
+    snapshot: Snapshot,
+    scopes: Scopes,
+    attempts: Attempts,
+}
+
+/// What the metrics show.
+#[derive(Clone, Debug, Default)]
+pub struct Overview {
+    pub groups: BTreeMap<String, NodeGroupStatus>,
+    /// Nodes in no group, or in one that is gone.
+    pub unmanaged_nodes: Vec<String>,
+}
+
+impl Planner {
+    pub fn new(leader: Leader) -> Self {
+        Self { leader, snapshot: Snapshot::default(), scopes: Scopes::default(), attempts: Attempts::default() }
+    }
+
+    pub fn observe(&mut self, event: Event, now: Timestamp) {
+        self.snapshot.observe(event, now, &mut self.scopes);
+    }
+
+    /// The actions that are due. Each must be answered with one call of [`Self::finish`].
+    pub fn plan(&mut self, now: Timestamp) -> Vec<Action> {
+        if !self.is_synced() || self.is_deposed() {
+            return Vec::new();
+        }
+        let mut due = Vec::new();
+        for scope in self.scopes.take_due(now) {
+            let view = View::new(&self.snapshot, &self.attempts, now);
+            let wanted = decide::plan(&scope, &view);
+            let mut reads = view.into_reads();
+            for action in wanted {
+                let target = action.effect.target();
+                reads.keys.push(Key::attempt(&target));
+                match self.attempts.admit(&action.effect, now) {
+                    Ok(()) => {
+                        self.attempts.start(target);
+                        due.push(action);
+                    }
+                    Err(retry_at) => reads.wake_by(retry_at),
+                }
+            }
+            self.scopes.record(scope, reads);
+        }
+        for target in self.attempts.expire(now) {
+            self.scopes.invalidate(Key::attempt(&target));
+        }
+        due
+    }
+
+    pub fn finish(&mut self, action: &Action, outcome: Outcome, now: Timestamp) {
+        self.attempts.finish(&action.effect, &outcome, now);
+        self.scopes.invalidate(Key::attempt(&action.effect.target()));
+        match (&action.effect, outcome) {
+            (Effect::Ssh(task), Outcome::Ssh(report)) => self.snapshot.note_ssh(task, *report),
+            (Effect::Evict { node, .. }, Outcome::Evicted(refusals)) => {
+                self.snapshot.note_evictions(node, refusals, now);
+            }
+            _ => {}
+        }
+    }
+
+    /// When [`Self::plan`] has work though nothing happens. It may lie in the past.
+    pub fn next_wake(&self) -> Option<Timestamp> {
+        (self.is_synced() && !self.is_deposed()).then(|| self.scopes.next_wake()).flatten()
+    }
+
+    /// Whether every kind has been listed in full.
+    pub fn is_synced(&self) -> bool {
+        self.snapshot.is_synced()
+    }
+
+    /// Whether the Gate is gone or names another leader. The term is then over, and this planner does no more.
+    pub fn is_deposed(&self) -> bool {
+        self.snapshot.is_listed(Kind::Gate) && self.snapshot.gate().is_none_or(|gate| gate.spec.leader != self.leader)
+    }
+
+    pub fn overview(&self) -> Overview {
+        let view = View::new(&self.snapshot, &self.attempts, Timestamp::UNIX_EPOCH);
+        let groups: BTreeMap<_, _> = view
+            .groups()
+            .map(|group| (name(&group.metadata).to_owned(), group.status.clone().unwrap_or_default()))
+            .collect();
+        let unmanaged = view.nodes().filter(|node| node.group().is_none_or(|group| !groups.contains_key(group)));
+        Overview { unmanaged_nodes: unmanaged.map(|node| node.id.name.clone()).collect(), groups }
+    }
+
+    /// What a plan of the whole cluster would start now. Empty right after [`Self::plan`], unless [`Self::next_wake`]
+    /// is due: the simulator checks that.
+    pub fn full_plan(&self, now: Timestamp) -> Vec<Action> {
+        if !self.is_synced() || self.is_deposed() {
+            return Vec::new();
+        }
+        let view = View::new(&self.snapshot, &self.attempts, now);
+        let wanted = Scope::all(&self.snapshot).into_iter().flat_map(|scope| decide::plan(&scope, &view));
+        wanted.filter(|action| self.attempts.admit(&action.effect, now).is_ok()).collect()
+    }
+}

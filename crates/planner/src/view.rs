@@ -1,0 +1,182 @@
+//! A scope's only window on the snapshot and the time. It records every read.
+
+use std::cell::RefCell;
+
+use drover_api::deckhouse::node_group::NodeGroup;
+use drover_api::fleet::FleetConfig;
+use drover_api::gate::{Gate, Slot};
+use drover_api::host::Host;
+use drover_api::names;
+use drover_api::operation::Operation;
+use drover_api::static_instance::StaticInstance;
+use drover_api::status::Reason;
+use jiff::{SignedDuration, Timestamp};
+
+use crate::action::{EvictionRefusal, SshReport, Target};
+use crate::attempts::{Attempts, later};
+use crate::index::Index;
+use crate::object::{Account, Credentials, Kind, Node, Pod, Record};
+use crate::scope::Reads;
+use crate::settings::{Rendered, Resolved};
+use crate::snapshot::{GroupTerms, Key, Snapshot};
+
+pub(crate) struct View<'a> {
+    snapshot: &'a Snapshot,
+    attempts: &'a Attempts,
+    now: Timestamp,
+    reads: RefCell<Reads>,
+}
+
+impl<'a> View<'a> {
+    pub fn new(snapshot: &'a Snapshot, attempts: &'a Attempts, now: Timestamp) -> Self {
+        Self { snapshot, attempts, now, reads: RefCell::default() }
+    }
+
+    pub fn into_reads(self) -> Reads {
+        self.reads.into_inner()
+    }
+
+    fn read(&self, key: Key) {
+        self.reads.borrow_mut().keys.push(key);
+    }
+
+    /// For stamping what is written. A decision asks [`Self::reached`], which also sets the timer.
+    pub fn stamp(&self) -> Timestamp {
+        self.now
+    }
+
+    pub fn reached(&self, moment: Timestamp) -> bool {
+        if self.now < moment {
+            self.reads.borrow_mut().wake_by(Some(moment));
+        }
+        self.now >= moment
+    }
+
+    pub fn has_passed(&self, duration: SignedDuration, since: Timestamp) -> bool {
+        self.reached(later(since, duration))
+    }
+
+    pub fn get<T: Record>(&self, kind: Kind, name: &str) -> Option<&'a T> {
+        self.read(Key::object(kind, name));
+        self.snapshot.get(kind, name)
+    }
+
+    pub fn all<T: Record + 'a>(&self, kind: Kind) -> impl Iterator<Item = &'a T> + use<'a, T> {
+        self.read(Key::all(kind));
+        self.snapshot.all(kind).filter_map(T::of)
+    }
+
+    pub fn find<T: Record + 'a>(&self, index: Index, bucket: &str) -> impl Iterator<Item = &'a T> + use<'a, T> {
+        self.read(Key::bucket(index, bucket));
+        self.snapshot.bucket(index, bucket).filter_map(T::of)
+    }
+
+    pub fn resolved(&self) -> &'a Resolved {
+        self.read(Key::settings());
+        &self.snapshot.resolved
+    }
+
+    pub fn group(&self, name: &str) -> Option<GroupTerms<'a>> {
+        self.read(Key::group_terms(name));
+        self.snapshot.get(Kind::Group, name).and_then(GroupTerms::of)
+    }
+
+    pub fn rendered(&self, group: &str) -> Option<&'a Result<Rendered, Reason>> {
+        self.read(Key::settings());
+        self.read(Key::group_terms(group));
+        self.snapshot.rendered.get(group)
+    }
+
+    pub fn groups(&self) -> impl Iterator<Item = &'a NodeGroup> + use<'a> {
+        self.all::<NodeGroup>(Kind::Group).filter(|group| group.metadata.deletion_timestamp.is_none())
+    }
+
+    pub fn fleet(&self) -> Option<&'a FleetConfig> {
+        self.get(Kind::Fleet, names::SINGLETON)
+    }
+
+    pub fn gate(&self) -> Option<&'a Gate> {
+        self.get(Kind::Gate, names::SINGLETON)
+    }
+
+    pub fn slot_of(&self, operation: &str) -> Option<&'a Slot> {
+        self.gate()?.spec.slots.iter().find(|slot| slot.operation == operation)
+    }
+
+    pub fn node(&self, name: &str) -> Option<&'a Node> {
+        self.get(Kind::Node, name)
+    }
+
+    pub fn nodes(&self) -> impl Iterator<Item = &'a Node> + use<'a> {
+        self.all(Kind::Node)
+    }
+
+    pub fn nodes_in(&self, group: &str) -> impl Iterator<Item = &'a Node> + use<'a> {
+        self.find(Index::NodesByGroup, group)
+    }
+
+    pub fn pods_on(&self, node: &str) -> impl Iterator<Item = &'a Pod> + use<'a> {
+        self.find(Index::PodsByNode, node)
+    }
+
+    pub fn host(&self, name: &str) -> Option<&'a Host> {
+        self.get(Kind::Host, name)
+    }
+
+    pub fn host_of_join(&self, join_id: &str) -> Option<&'a Host> {
+        self.find(Index::HostsByJoin, join_id).next()
+    }
+
+    pub fn hosts_in(&self, group: &str) -> impl Iterator<Item = &'a Host> + use<'a> {
+        self.find(Index::HostsByGroup, group)
+    }
+
+    pub fn account(&self, node: &str) -> Option<&'a Account> {
+        self.get(Kind::Account, &names::agent_account(node))
+    }
+
+    pub fn instance_of_join(&self, join_id: &str) -> Option<&'a StaticInstance> {
+        self.find(Index::InstancesByJoin, join_id).next()
+    }
+
+    pub fn instances_in(&self, group: &str) -> impl Iterator<Item = &'a StaticInstance> + use<'a> {
+        self.find(Index::InstancesByGroup, group)
+    }
+
+    pub fn credentials(&self, name: &str) -> Option<&'a Credentials> {
+        self.get(Kind::Credentials, name)
+    }
+
+    pub fn open_operations_on(&self, node: &str) -> impl Iterator<Item = &'a Operation> + use<'a> {
+        self.find(Index::OpenOperationsByNode, node)
+    }
+
+    pub fn ssh_report(&self, instance: &str, attempt: &str) -> Option<&'a SshReport> {
+        self.read(Key::attempt(&Target::Ssh(instance.into())));
+        self.snapshot.ssh_reports.get(instance).filter(|(reported, _)| reported == attempt).map(|(_, report)| report)
+    }
+
+    pub fn evictions(&self, node: &str) -> Option<&'a (Timestamp, Vec<EvictionRefusal>)> {
+        self.read(Key::attempt(&Target::PodsOn(node.into())));
+        self.snapshot.evictions.get(node)
+    }
+
+    pub fn deletion_seen(&self, instance: &str) -> Option<Timestamp> {
+        self.read(Key::object(Kind::Instance, instance));
+        self.snapshot.deletions_seen.get(instance).copied()
+    }
+
+    pub fn is_running(&self, target: &Target) -> bool {
+        self.read(Key::attempt(target));
+        self.attempts.is_running(target)
+    }
+
+    /// Why the last action on the target failed, while it is being retried.
+    pub fn failure(&self, target: &Target) -> Option<&'a Reason> {
+        self.read(Key::attempt(target));
+        let (reason, retry_at) = self.attempts.failure(target)?;
+        // If nobody wants the action by then, the failure is forgotten at the end of that plan.
+        self.reads.borrow_mut().wake_by(retry_at.filter(|moment| *moment > self.now));
+        Some(reason)
+    }
+}

@@ -1,0 +1,239 @@
+//! Every reason for which something waits or is refused. One value feeds the status, the condition and the Event.
+
+use std::fmt;
+
+use drover_api::status::Reason;
+
+/// The variant's name is the reason's code. The text names the blocker and the way out.
+#[derive(Clone, Debug, PartialEq, thiserror::Error, strum::IntoStaticStr)]
+pub(crate) enum Why {
+    /// A fault as a host, the SSH client or the API server put it.
+    #[error("{}", .0.message)]
+    Reported(Reason),
+
+    // Settings and groups.
+    #[error("{field} cannot be discovered from this cluster; set spec.{field} in FleetConfig default")]
+    SettingMissing { field: &'static str },
+    #[error("FleetConfig default, spec.{field}: {problem}")]
+    SettingInvalid { field: &'static str, problem: String },
+    #[error("no agent is stored in the cluster; run `drover install`")]
+    AgentMissing,
+    #[error("kubernetesVersion {wanted} names no patch release and none is known; give it in full, such as {wanted}.1")]
+    VersionIncomplete { wanted: String },
+    #[error(
+        "kubernetesVersion {wanted} does not fit API server {server}; a kubelet may be up to three minor releases older, and never newer"
+    )]
+    VersionSkew { wanted: String, server: String },
+    #[error(
+        "wants {count} hosts and has {held}, and no other StaticInstance that it selects is free{failing}; add or mend one, or lower spec.staticInstances.count"
+    )]
+    TooFewHosts { count: usize, held: usize, failing: String },
+    #[error(
+        "has {excess} more hosts than it wants, but {nodes} hold local volumes or the control plane; name the host to remove with `drover retire NODE`, or raise spec.staticInstances.count"
+    )]
+    NoSafeHostToRetire { excess: usize, nodes: Names },
+    #[error(
+        "{nodes} run an older configuration; drover configures a host only when it joins, so retire a host to give it the new one"
+    )]
+    OutOfDate { nodes: Names },
+    #[error("drover does not act on {fields}; remove what you do not need")]
+    FieldsWithoutEffect { fields: String },
+    #[error("drover stores {kind} objects and does not act on them")]
+    KindWithoutEffect { kind: String },
+    #[error("{nodes} keep running unmanaged, because their NodeGroup is gone; apply it again to manage them")]
+    GroupsMissing { nodes: Names },
+
+    // Free hosts.
+    #[error("SSHCredentials {name} do not exist; create them, or correct the reference")]
+    CredentialsMissing { name: String },
+    #[error("StaticInstance {other} has the same address, {address}; correct or delete one of the two")]
+    DuplicateAddress { address: String, other: String },
+    #[error("the label node.deckhouse.io/allow-bootstrap=false keeps it out of every group")]
+    NotAllowed,
+    #[error(
+        "set aside uncleaned; run `drover reuse {instance}` when the host is back or reinstalled, or `drover forget {instance}`. The cause: {cause}"
+    )]
+    SetAside { instance: String, cause: String },
+    #[error("it was removed from the cluster without a clean-up, as asked")]
+    CleanupSkipped,
+
+    // Admission.
+    #[error(
+        "the host name {name:?} cannot name a node; give the host a DNS name of at most 63 characters that is not the API server's"
+    )]
+    InvalidNodeName { name: String },
+    #[error(
+        "another machine is node {name}; rename this host, or run `drover forget {name}` if the other is gone for good"
+    )]
+    NameTaken { name: String },
+    #[error(
+        "the host was joined by drover as {name}, here or to another cluster; hand it over with the annotation static.node.deckhouse.io/skip-bootstrap-phase, or run /var/lib/bashible/cleanup_static_node.sh on it"
+    )]
+    AlreadyJoined { name: String },
+    #[error(
+        "the host is already node {name} of this cluster; hand it over with a StaticInstance annotated static.node.deckhouse.io/skip-bootstrap-phase"
+    )]
+    AlreadyInCluster { name: String },
+    #[error("the host has a kubelet of another cluster; take it out of that one first, such as with `kubeadm reset`")]
+    InAnotherCluster,
+    #[error(
+        "the annotation static.node.deckhouse.io/skip-bootstrap-phase is set, but the host is not node {name} of this cluster; join it, or remove the annotation"
+    )]
+    NotJoined { name: String },
+    #[error("node {name} is in NodeGroup {group}; only that group can take it")]
+    NodeInOtherGroup { name: String, group: String },
+    #[error(
+        "none of the host's addresses ({addresses}) is in spec.nodeNetworks of FleetConfig default; add its network there"
+    )]
+    NoAddressInNetworks { addresses: String },
+    #[error(
+        "the host's address {address} belongs to {owner}; give the host another, or choose its network with spec.nodeNetworks of FleetConfig default"
+    )]
+    AddressTaken { address: String, owner: String },
+
+    // Joining.
+    #[error("checking the host over SSH")]
+    Inspecting,
+    #[error("giving the host its name and account")]
+    Enrolling,
+    #[error("installing the agent over SSH")]
+    InstallingAgent,
+    #[error("the agent is installing the runtime and the kubelet; `kubectl get host {name}` shows the step")]
+    Configuring { name: String },
+    #[error(
+        "the kubelet is installed and has not registered yet; if this lasts, read `journalctl -u kubelet` on the host"
+    )]
+    WaitingForKubelet,
+    #[error("the host did not become a node in time, and was cleaned. It last waited for this: {last}")]
+    JoinTimedOut { last: String },
+
+    // Nodes.
+    #[error("node {name} has joined and only waits for a network plug-in; install the cluster's CNI")]
+    WaitingForCNI { name: String },
+    #[error("the kubelet of node {name} says: {message}")]
+    NodeNotReady { name: String, message: String },
+    #[error("the kubelet of node {name} does not report; check the host, or remove it with `drover retire {name}`")]
+    NodeUnreachable { name: String },
+    #[error("Node {name} was deleted; restart the kubelet on the host, or remove it with `drover retire {name}`")]
+    NodeMissing { name: String },
+    #[error("the credentials of node {name} expired at {at}; {cure}")]
+    CredentialsExpired { name: String, at: String, cure: &'static str },
+    #[error("the agent of node {name} has no token for its ServiceAccount; {cure}")]
+    CredentialsRevoked { name: String, cure: &'static str },
+    #[error("NodeGroup {group} does not exist; apply it. Nodes that were in it keep running unmanaged")]
+    GroupMissing { group: String },
+    #[error(
+        "node {name} keeps running unmanaged, because StaticInstance {instance} is gone; apply it again, or run `drover retire {name}`"
+    )]
+    InstanceMissing { name: String, instance: String },
+    #[error("deleted; waiting a moment to see whether other manifests go too")]
+    DeletionSettling,
+    #[error(
+        "{doubt}, so its node is left running; apply the manifest again to manage it, or run `drover retire {name}`"
+    )]
+    Abandoned { name: String, doubt: &'static str },
+
+    // Operations.
+    #[error("Operation {operation} is taking the host out of the cluster")]
+    Retiring { operation: String },
+    #[error(
+        "NodeGroup {group} may have {limit} of its nodes out of service, and {out}; wait, retire a node that is down, or raise spec.update.maxConcurrent"
+    )]
+    BudgetInUse { group: String, limit: usize, out: String },
+    #[error("{limit} nodes of NodeGroup {group} that are down are already being worked on; this one follows")]
+    RepairLimitInUse { group: String, limit: usize },
+    #[error("cordoning the node and evicting its pods")]
+    Evicting,
+    #[error(
+        "pod {pod} cannot be evicted: {cause} Make room for it elsewhere or change its PodDisruptionBudget; drover keeps trying"
+    )]
+    EvictionRefused { pod: String, cause: String },
+    #[error(
+        "{pods} are still there after nodeDrainTimeoutSecond; look at their finalizers and grace periods; drover keeps waiting"
+    )]
+    DrainTimedOut { pods: Names },
+    #[error("cleaning the host")]
+    Cleaning,
+    #[error("the agent did not confirm the clean-up; run /var/lib/bashible/cleanup_static_node.sh on the host")]
+    CleanupUnconfirmed,
+    #[error("drover has no agent on the node and no SSH to it; stop its kubelet yourself")]
+    NoAgent,
+    #[error(
+        "the host is not cleaned, so {pods} may still run there, and a second copy could corrupt their data; bring the host back, or power it off and run `drover forget {name}`"
+    )]
+    PodsUnconfirmed { name: String, pods: Names },
+    #[error("deleting the Node and revoking the host's account")]
+    Removing,
+    #[error("the node is out of the cluster and its host is clean")]
+    Retired,
+    #[error("the node is out of the cluster, but its host is not cleaned: {cause}")]
+    RetiredUncleaned { cause: String },
+    #[error("what led to it no longer holds")]
+    NoLongerNeeded,
+    #[error("the node that it names is gone")]
+    NodeGone,
+    #[error("Operation {operation} is already open for this node")]
+    AnotherOperation { operation: String },
+    #[error(
+        "node {name} is part of the control plane, which drover never cleans; remove it with the tool that set it up"
+    )]
+    ControlPlane { name: String },
+}
+
+impl Why {
+    /// Whether a person should look, as opposed to work taking its course.
+    pub fn is_fault(&self) -> bool {
+        !matches!(
+            self,
+            Self::NotAllowed
+                | Self::Inspecting
+                | Self::Enrolling
+                | Self::InstallingAgent
+                | Self::Configuring { .. }
+                | Self::WaitingForKubelet
+                | Self::WaitingForCNI { .. }
+                | Self::NodeNotReady { .. }
+                | Self::DeletionSettling
+                | Self::Retiring { .. }
+                | Self::BudgetInUse { .. }
+                | Self::RepairLimitInUse { .. }
+                | Self::Evicting
+                | Self::Cleaning
+                | Self::Removing
+                | Self::Retired
+                | Self::NoLongerNeeded
+        )
+    }
+
+    pub fn reason(&self) -> Reason {
+        match self {
+            Self::Reported(reason) => Reason::new(&reason.code, &reason.message),
+            _ => Reason::new(self.into(), self),
+        }
+    }
+}
+
+/// A list that stays short in a message however long it is.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Names(Vec<String>);
+
+impl Names {
+    const SHOWN: usize = 3;
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+}
+
+impl<T: Into<String>> FromIterator<T> for Names {
+    fn from_iter<I: IntoIterator<Item = T>>(names: I) -> Self {
+        Self(names.into_iter().take(Self::SHOWN + 1).map(Into::into).collect())
+    }
+}
+
+impl fmt::Display for Names {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (shown, rest) = self.0.split_at(self.0.len().min(Self::SHOWN));
+        write!(formatter, "{}{}", shown.join(", "), if rest.is_empty() { "" } else { " and others" })
+    }
+}
