@@ -63,6 +63,11 @@ fn tidy(schema: &mut JSONSchemaProps) {
         Some("uint" | "uint64") => schema.format = Some("int64".into()),
         _ => {}
     }
+    // It does not enforce a format's range either, and a number beyond that could not be read back.
+    if schema.format.as_deref() == Some("int32") {
+        schema.minimum.get_or_insert(i32::MIN.into());
+        schema.maximum.get_or_insert(i32::MAX.into());
+    }
     // A stored null would pass a rule's `has()`. Without `nullable`, the API server drops it instead.
     schema.nullable = None;
     if let Some(choices) = &mut schema.enum_ {

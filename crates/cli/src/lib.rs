@@ -3,6 +3,7 @@
 mod act;
 mod check;
 mod cluster;
+mod controller;
 pub mod install;
 pub mod status;
 mod terminal;
@@ -30,6 +31,8 @@ enum Command {
     Install(install::Arguments),
     /// Remove drover from a cluster, and leave its nodes running
     Uninstall(install::uninstall::Arguments),
+    /// Run the controller, in or outside the cluster
+    Controller(controller::Arguments),
     /// Validate manifests without a cluster
     Check(check::Arguments),
     /// Show groups, hosts, open work, and every cause of a wait or failure
@@ -63,6 +66,7 @@ fn run() -> Result<()> {
         match command {
             Command::Install(arguments) => install::run(arguments, &connection).await,
             Command::Uninstall(arguments) => install::uninstall::run(arguments, &connection).await,
+            Command::Controller(arguments) => controller::run(arguments, &connection).await,
             Command::Check(arguments) => check::run(&arguments),
             Command::Status(arguments) => status::run(arguments, &connection).await,
             Command::Retire(arguments) => act::retire::run(arguments, &connection).await,

@@ -107,7 +107,11 @@ impl Reader<'_> {
                 Ok(value) => self.add(origin.at(first_line + lines_before_content(yaml)), value),
                 Err(error) => {
                     let line = error.location().map_or(0, |place| place.line().saturating_sub(1) as usize);
-                    self.findings.add(Severity::Error, &origin.at(first_line + line), describe(&error));
+                    self.findings.add(
+                        Severity::Error,
+                        &origin.at(first_line + line),
+                        describe(&error, yaml.lines().nth(line)),
+                    );
                 }
             }
         }
@@ -118,8 +122,8 @@ impl Reader<'_> {
         if value.is_null() {
             return;
         }
-        let is_list = value["kind"].as_str().is_some_and(|kind| kind.ends_with("List"));
-        match value.get_mut("items").filter(|_| is_list).and_then(Value::as_array_mut) {
+        // kubectl takes whatever has items for a list.
+        match value.get_mut("items").and_then(Value::as_array_mut) {
             Some(items) => items.drain(..).for_each(|item| self.add(origin.clone(), item)),
             None => self.documents.push(Document { origin, value }),
         }
@@ -142,6 +146,7 @@ fn decode(bytes: Vec<u8>) -> Result<String> {
         })?,
     };
     ensure!(!text.contains('\0'), "it is binary, or UTF-16 without a byte order mark; save it as UTF-8");
+    ensure!(text.contains('\n') || !text.contains('\r'), "its lines end in CR alone; save it with LF or CRLF");
     Ok(text.trim_start_matches('\u{feff}').into())
 }
 
@@ -194,9 +199,16 @@ fn parse_yaml(yaml: &str) -> Result<Value, serde_saphyr::Error> {
     serde_saphyr::from_str_with_options(yaml, options)
 }
 
-fn describe(error: &serde_saphyr::Error) -> String {
+fn describe(error: &serde_saphyr::Error, line: Option<&str>) -> String {
     let message = error.without_snippet().to_string();
-    // The parser counts lines from the start of the document, not of the file.
-    let cause = message.split(" at line ").next().unwrap_or_default();
-    format!("this is not valid YAML or JSON: {cause}")
+    // The parser counts lines from the start of the document, and puts pieces of the input after a colon or in backticks.
+    let cause = message.split(" at line ").next().and_then(|cause| cause.split([':', '`']).next()).unwrap_or_default();
+    let cure = if line.is_some_and(|line| line.contains('\u{a0}')) {
+        "replace the no-break spaces on this line with plain ones"
+    } else if cause.starts_with("duplicate") {
+        "remove one, or put a --- line between two objects"
+    } else {
+        "indent with spaces, and put quotes around a value with special characters"
+    };
+    format!("this is not valid YAML or JSON ({}); {cure}", cause.trim())
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use base64::prelude::{BASE64_STANDARD, Engine};
+use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
 use drover_api::deckhouse::instance_class::{AwsInstanceClass, OpenStackInstanceClass};
 use drover_api::deckhouse::node_group::NodeGroup;
 use drover_api::deckhouse::node_group_configuration::NodeGroupConfiguration;
@@ -81,9 +81,13 @@ where
 /// These are warnings, because manifests in a repository often hold placeholders.
 fn check_secrets(logins: &Typed<SshCredentials>, findings: &mut Findings) {
     for (origin, login) in logins {
+        let key = login.spec.private_ssh_key.as_ref();
+        if let Some(Err(reason)) = key.map(|key| drover_controller::ssh::check_private_key(key.expose())) {
+            findings.add(Severity::Warning, origin, format_args!("spec.privateSSHKey: {}", reason.message));
+        }
         let encoded = login.spec.sudo_password_encoded.as_ref();
         let packed = encoded.map(|password| password.expose().split_whitespace().collect::<String>());
-        if packed.is_some_and(|password| BASE64_STANDARD.decode(password).is_err()) {
+        if packed.is_some_and(|password| BASE64_STANDARD_NO_PAD.decode(password.trim_end_matches('=')).is_err()) {
             let text = "spec.sudoPasswordEncoded: it is not base64; encode it, or use sudoPassword";
             findings.add(Severity::Warning, origin, text);
         }

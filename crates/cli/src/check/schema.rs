@@ -72,6 +72,10 @@ impl Walk<'_> {
             if let Some(field) = properties.get(name) {
                 if !value.is_null() {
                     self.value(&child(name), field, value);
+                } else if field.get("type").is_some() || field.get("default").is_some() {
+                    let default = field.get("default").map_or("unset".into(), Value::to_string);
+                    let text = format!("it has no value, so it counts as {default}; fill it in or remove it");
+                    self.add(Severity::Warning, &child(name), text);
                 }
             } else if !entries.is_object() {
                 self.unknown_field(path, schema, name, value);
@@ -135,13 +139,10 @@ impl Walk<'_> {
     }
 
     fn integer(&mut self, path: &str, schema: &Value, number: i64) {
-        let is_narrow = schema["format"] == "int32";
-        let minimum = schema["minimum"].as_f64().or(is_narrow.then_some(i32::MIN.into()));
-        let maximum = schema["maximum"].as_f64().or(is_narrow.then_some(i32::MAX.into()));
-        if let Some(minimum) = minimum.filter(|minimum| (number as f64) < *minimum) {
+        if let Some(minimum) = schema["minimum"].as_f64().filter(|minimum| (number as f64) < *minimum) {
             self.refuse(path, format_args!("it must be at least {minimum}"));
         }
-        if let Some(maximum) = maximum.filter(|maximum| (number as f64) > *maximum) {
+        if let Some(maximum) = schema["maximum"].as_f64().filter(|maximum| (number as f64) > *maximum) {
             self.refuse(path, format_args!("it must be at most {maximum}"));
         }
     }

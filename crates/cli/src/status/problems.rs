@@ -16,7 +16,7 @@ use serde::Serialize;
 use super::Report;
 
 /// Conditions that are good when True. Every other one is news when it is True.
-const GOOD_WHEN_TRUE: [&str; 2] = ["Ready", "Effective"];
+const GOOD_WHEN_TRUE: [&str; 3] = ["Ready", "UpToDate", "Effective"];
 /// How long an Operation that ended badly is shown. Its record stays longer.
 const ENDED_SHOWN_FOR: SignedDuration = SignedDuration::from_hours(1);
 
@@ -41,7 +41,10 @@ pub fn of<'a, K: Resource<DynamicType = ()>>(
     conditions: &[Condition],
 ) -> Vec<Problem> {
     let failing = conditions.iter().filter(|it| it.holds() != GOOD_WHEN_TRUE.contains(&it.type_.as_str()));
-    let failing = failing.map(|it| Reason { code: it.reason.clone(), message: it.message.clone() });
+    // A condition without a message names no cause: a spare host is not Ready, and nothing is wrong with that.
+    let failing = failing
+        .filter(|it| !it.message.is_empty())
+        .map(|it| Reason { code: it.reason.clone(), message: it.message.clone() });
     let mut problems: Vec<Problem> = Vec::new();
     for reason in reasons.into_iter().flatten().cloned().chain(failing) {
         if !problems.iter().any(|told| told.reason.message.contains(&reason.message)) {
@@ -68,10 +71,7 @@ impl Report {
                 status.retry.as_ref().map(|retry| &retry.failure),
                 status.leftover.as_ref().and_then(|leftover| leftover.set_aside.as_ref()),
             ];
-            // A spare host is not Ready, and nothing is wrong with that.
-            let is_spare = |condition: &&Condition| status.claim.is_none() && condition.type_ == "Ready";
-            let conditions: Vec<_> = status.conditions.iter().filter(|it| !is_spare(it)).cloned().collect();
-            problems.extend(of::<StaticInstance>(&instance.name_any(), reasons, &conditions));
+            problems.extend(of::<StaticInstance>(&instance.name_any(), reasons, &status.conditions));
         }
         for (host, status) in self.hosts.iter().filter_map(|it| Some((it, it.status.as_ref()?))) {
             problems.extend(of::<Host>(&host.name_any(), [status.failure.as_ref()], &[]));

@@ -27,7 +27,7 @@ spec:
     containerLogMaxSize: 100Mi
     resourceReservation: {mode: "Off"}
   update: {maxConcurrent: 25%}
-  disruptions:
+  disruptions: null
 ---
 apiVersion: deckhouse.io/v1
 kind: NodeGroup

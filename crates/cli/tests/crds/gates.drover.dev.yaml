@@ -1,0 +1,115 @@
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels:
+    app.kubernetes.io/managed-by: drover
+  name: gates.drover.dev
+spec:
+  group: drover.dev
+  names:
+    categories:
+    - drover
+    kind: Gate
+    plural: gates
+    singular: gate
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.leader.identity
+      name: Leader
+      type: string
+    - jsonPath: .spec.leader.epoch
+      name: Epoch
+      type: integer
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          Every slot in use. There is one Gate, named default; drover writes it, and
+          GitOps must not.
+        properties:
+          spec:
+            description: What is granted now.
+            properties:
+              leader:
+                description: >-
+                  The controller that may act. It writes itself here before it reads anything
+                  else.
+                properties:
+                  epoch:
+                    description: Rises with every term.
+                    format: int64
+                    type: integer
+                  identity:
+                    description: Who it is.
+                    type: string
+                required:
+                - epoch
+                - identity
+                type: object
+              reservations:
+                description: StaticInstances that are promised to a group, until their own status says so.
+                items:
+                  properties:
+                    group:
+                      description: The NodeGroup.
+                      type: string
+                    instance:
+                      description: The StaticInstance.
+                      type: string
+                    instanceVersion:
+                      description: >-
+                        Its resourceVersion when it was chosen. The claim is written on this version or
+                        not at all.
+                      type: string
+                    joinID:
+                      description: The join ID that the claim will carry.
+                      type: string
+                  required:
+                  - group
+                  - instance
+                  - instanceVersion
+                  - joinID
+                  type: object
+                type: array
+              slots:
+                description: The nodes that may be taken out of service.
+                items:
+                  properties:
+                    group:
+                      description: Its NodeGroup.
+                      type: string
+                    node:
+                      description: The node.
+                      type: string
+                    operation:
+                      description: The Operation that holds the slot.
+                      type: string
+                    pool:
+                      description: "The limit that the slot draws on: Repair for a node that was already down, else Budget."
+                      enum:
+                      - Budget
+                      - Repair
+                      type: string
+                  required:
+                  - group
+                  - node
+                  - operation
+                  - pool
+                  type: object
+                type: array
+            required:
+            - leader
+            type: object
+        required:
+        - spec
+        title: Gate
+        type: object
+        x-kubernetes-validations:
+        - message: the one Gate must be named default
+          rule: self.metadata.name == 'default'
+    served: true
+    storage: true

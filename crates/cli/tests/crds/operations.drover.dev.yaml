@@ -1,0 +1,178 @@
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels:
+    app.kubernetes.io/managed-by: drover
+  name: operations.drover.dev
+spec:
+  group: drover.dev
+  names:
+    categories:
+    - drover
+    kind: Operation
+    plural: operations
+    shortNames:
+    - op
+    singular: operation
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.node
+      name: Node
+      type: string
+    - jsonPath: .spec.type
+      name: Type
+      type: string
+    - jsonPath: .spec.cause
+      name: Cause
+      type: string
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.reason.code
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          Work that takes one node out of service. It starts when the Gate grants it a
+          slot.
+        properties:
+          spec:
+            description: What was asked, and by whom.
+            properties:
+              cause:
+                description: What led to it.
+                enum:
+                - Manual
+                - CountLowered
+                - InstanceDeleted
+                - JoinTimedOut
+                - HostCleaned
+                - HostReused
+                - Interrupted
+                type: string
+              evidence:
+                description: What was seen when it was asked.
+                maxLength: 1000
+                type: string
+              joinID:
+                description: The join ID on the node's Host.
+                maxLength: 64
+                type: string
+              node:
+                description: The node's name.
+                maxLength: 253
+                minLength: 1
+                type: string
+              nodeUID:
+                description: The Node's UID, for a node that has no Host.
+                maxLength: 64
+                type: string
+              requestedBy:
+                description: Who asked.
+                maxLength: 512
+                type: string
+              skipCleanup:
+                description: Remove the node without touching its host.
+                type: boolean
+              type:
+                description: >-
+                  The work. Retire drains the node, cleans its host and removes it from the
+                  cluster.
+                enum:
+                - Retire
+                type: string
+            required:
+            - cause
+            - node
+            - requestedBy
+            - type
+            type: object
+            x-kubernetes-validations:
+            - message: set joinID or nodeUID, so that a later node of the same name is safe
+              rule: has(self.joinID) || has(self.nodeUID)
+            - message: an Operation cannot move to another node
+              rule: "self.node == oldSelf.node && (has(oldSelf.joinID) ? has(self.joinID) && self.joinID == oldSelf.joinID : !has(self.joinID)) && (has(oldSelf.nodeUID) ? has(self.nodeUID) && self.nodeUID == oldSelf.nodeUID : !has(self.nodeUID))"
+          status:
+            description: How far the work has come.
+            properties:
+              phase:
+                default: Waiting
+                description: The current step, or the outcome.
+                enum:
+                - Waiting
+                - Draining
+                - Cleaning
+                - Removing
+                - Succeeded
+                - Cancelled
+                - Refused
+                type: string
+              reason:
+                description: What it waits for, or why it ended as it did.
+                properties:
+                  code:
+                    description: The cause, as one CamelCase word.
+                    maxLength: 64
+                    type: string
+                  message:
+                    description: What is in the way, and what to do about it.
+                    maxLength: 1000
+                    type: string
+                required:
+                - code
+                - message
+                type: object
+              steps:
+                description: When each phase began.
+                items:
+                  properties:
+                    phase:
+                      description: The phase.
+                      enum:
+                      - Waiting
+                      - Draining
+                      - Cleaning
+                      - Removing
+                      - Succeeded
+                      - Cancelled
+                      - Refused
+                      type: string
+                    startedAt:
+                      description: When it began.
+                      format: date-time
+                      type: string
+                  required:
+                  - phase
+                  - startedAt
+                  type: object
+                type: array
+              uncleaned:
+                description: Why the host was not cleaned, if it was not.
+                properties:
+                  code:
+                    description: The cause, as one CamelCase word.
+                    maxLength: 64
+                    type: string
+                  message:
+                    description: What is in the way, and what to do about it.
+                    maxLength: 1000
+                    type: string
+                required:
+                - code
+                - message
+                type: object
+            type: object
+        required:
+        - spec
+        title: Operation
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
