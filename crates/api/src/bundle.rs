@@ -135,6 +135,10 @@ pub enum Action {
     Directory {
         path: String,
     },
+    /// A file that a [`Trigger::Run`] makes and would not take away again.
+    Byproduct {
+        path: String,
+    },
     /// Installed only if `program` is not on the host.
     Package {
         name: String,

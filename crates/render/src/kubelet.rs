@@ -34,6 +34,10 @@ WantedBy=multi-user.target
 ";
 
 pub fn steps(options: &Kubelet, cri_socket: &str, version: Version, settings: &Settings) -> Result<Vec<Step>, String> {
+    // The schema admits 1, as Deckhouse's does, and the kubelet then refuses to start.
+    if options.container_log_max_files < 2 {
+        return Err("spec.kubelet.containerLogMaxFiles must be at least 2".into());
+    }
     let layout = KubeletLayout {
         root_dir: plain_path("spec.kubelet.rootDir", &options.root_dir)?,
         cri_socket: plain_path("spec.cri.notManaged.criSocketPath", cri_socket.trim_start_matches("unix://"))?,

@@ -61,14 +61,16 @@ pub fn trust_for_go(authorities: &[String]) -> impl Iterator<Item = (OsFamily, A
 }
 
 fn trust(store: &TrustStore, authorities: &[String]) -> Step {
-    let anchor = |(index, pem): (usize, &String)| {
-        file(format!("{}/drover-{index}.crt", store.anchors), PUBLIC, Text::new(format!("{}\n", pem.trim())))
-    };
-    Step {
-        family: Some(store.family),
-        triggers: vec![Trigger::Run(store.refresh.into())],
-        ..step(2, "trust-certificates", authorities.iter().enumerate().map(anchor).collect())
+    let mut actions = Vec::new();
+    for (index, pem) in authorities.iter().enumerate() {
+        let content = Text::new(format!("{}\n", pem.trim()));
+        actions.push(file(format!("{}/drover-{index}.crt", store.anchors), PUBLIC, content));
+        if store.family == OsFamily::Debian {
+            actions.push(Action::Byproduct { path: format!("{}/drover-{index}.pem", store.certificates) });
+        }
     }
+    let triggers = vec![Trigger::Run(store.refresh.into())];
+    Step { family: Some(store.family), triggers, ..step(2, "trust-certificates", actions) }
 }
 
 fn modules() -> Step {

@@ -133,6 +133,12 @@ fn a_path_that_would_be_unit_syntax_is_refused() {
 }
 
 #[test]
+fn a_setting_that_would_stop_the_kubelet_is_refused() {
+    let refusal = render(json!({"kubelet": {"containerLogMaxFiles": 1}}), &settings()).unwrap_err();
+    assert!(refusal.message.contains("containerLogMaxFiles"));
+}
+
+#[test]
 fn a_bundle_that_no_secret_could_hold_is_refused() {
     let settings = Settings { certificate_authorities: vec!["x".repeat(32768); 16], ..settings() };
     assert_eq!(render(json!({}), &settings).unwrap_err().code, "BundleTooLarge");

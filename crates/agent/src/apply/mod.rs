@@ -79,7 +79,7 @@ fn apply(job: &Job, announce: &dyn Fn(String)) -> Result<()> {
 /// The files that `steps` own.
 fn paths<'a>(steps: &[&'a Step]) -> BTreeSet<&'a Path> {
     let owned = steps.iter().flat_map(|step| &step.actions).flat_map(|action| match action {
-        Action::File { path, .. } | Action::Download { path, .. } => vec![path.as_str()],
+        Action::File { path, .. } | Action::Byproduct { path } | Action::Download { path, .. } => vec![path.as_str()],
         Action::KubeletAccess(_) => vec![CLUSTER_CA_PATH, BOOTSTRAP_KUBECONFIG_PATH],
         _ => Vec::new(),
     });
@@ -103,6 +103,7 @@ impl<'a> Run<'a> {
                     files.extend(self.kubelet_access()?);
                 }
                 Action::Directory { path } => self.ledger.create_directory(Path::new(path))?,
+                Action::Byproduct { path } => self.ledger.claim(&[Path::new(path)], &[])?,
                 Action::Package { name, program } => self.install_package(step, name, program)?,
                 Action::Download { path, url, .. } => self.install_download(step, path, &self.facts.fill(url))?,
                 Action::Module { name } => kernel::load_module(name)?,

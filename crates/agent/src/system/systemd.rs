@@ -57,8 +57,10 @@ pub fn restart(unit: &str) -> Result<()> {
     }
 }
 
+/// Passes over a unit whose file is gone, as the agent's own is while it cleans its host.
 pub fn restart_unless_stopped(unit: &str) -> Result<()> {
-    if show(unit)?.stopped { Ok(()) } else { restart(unit) }
+    let found = show(unit)?;
+    if found.stopped || !found.exists { Ok(()) } else { restart(unit) }
 }
 
 /// Leaves no trace in `systemctl --failed`.
