@@ -1,1 +1,26 @@
-//! A seeded simulator that runs the planner against a modelled cluster.
+//! Runs the real planner against a modelled cluster, on virtual time. A seed decides everything.
+//!
+//! - [`cluster`] is the truth: the API store, the servers, the pods, and what a user can do to them.
+//! - [`Sim`] stands where the controller does. It feeds planners through watches that lag, carries out their
+//!   actions late and out of order, and injects [`Faults`].
+//! - [`check`] judges every write by the truth alone. It shares no decision with the planner.
+//! - [`story`] makes up a user's day from a seed, heals every fault, and expects the cluster to come to rest.
+//!
+//! `DROVER_SEED=7 cargo test -p drover-sim seeds -- --nocapture` replays one seed and prints each step.
+//! `DROVER_SEED=0..5000` runs many.
+//!
+//! A new feature adds its effect to `cluster/effects.rs`, its rule to `check`, and its user's move to `story.rs`.
+
+pub mod check;
+pub mod cluster;
+pub mod story;
+
+mod faults;
+mod rng;
+mod sim;
+mod term;
+#[cfg(test)]
+mod tests;
+
+pub use faults::{Faults, Sabotage};
+pub use sim::Sim;

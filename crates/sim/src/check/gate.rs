@@ -1,0 +1,63 @@
+//! What a write of the Gate may grant.
+
+use std::collections::BTreeSet;
+
+use drover_api::gate::{Gate, GateSpec, Pool, Slot};
+use drover_api::operation::{Operation, Phase};
+use drover_planner::object::{Kind, Node};
+
+use super::{Checker, Rule, Verdict};
+use crate::cluster::{Change, Cluster};
+
+impl Checker {
+    pub(super) fn gate(&mut self, cluster: &Cluster, change: &Change) -> Verdict {
+        let Some((before, after)) = change.before::<Gate>().zip(change.after::<Gate>()) else { return Ok(()) };
+        let (before, after) = (&before.spec, &after.spec);
+        Rule::ThroughTheGate.require(before.leader == after.leader, || format!("{:?} is back", after.leader))?;
+        for reservation in after.reservations.iter().filter(|it| !before.reservations.contains(it)) {
+            self.reserved.insert(reservation.join_id.clone());
+            let owners = after.reservations.iter().filter(|it| it.instance == reservation.instance).count();
+            Rule::OneOwner.require(owners == 1, || format!("{} is reserved twice", reservation.instance))?;
+            self.count(cluster, after, &reservation.group)?;
+        }
+        let has_node = |gate: &GateSpec, slot: &Slot| gate.slots.iter().any(|other| other.node == slot.node);
+        for slot in before.slots.iter().filter(|slot| !has_node(after, slot)) {
+            let cordon = cluster.store.get::<Node>(&slot.node).and_then(Node::cordoned_by);
+            Rule::ThroughTheGate.require(cordon != Some(&slot.operation), || format!("{slot:?} ends too soon"))?;
+        }
+        let granted = after.slots.iter().enumerate().filter(|(_, slot)| !has_node(before, slot));
+        granted.into_iter().try_for_each(|(index, slot)| self.budget(cluster, &after.slots[..index], slot))
+    }
+
+    fn count(&self, cluster: &Cluster, gate: &GateSpec, group: &str) -> Verdict {
+        let can_be_claimed = gate.reservations.iter().filter(|it| {
+            let instance = cluster.store.id(Kind::Instance, &it.instance);
+            it.group == group && instance.is_some_and(|id| id.version == it.instance_version)
+        });
+        // A node that a person has only just moved in may not be known yet; one that drover chose must be.
+        let known = self.recent.members_of(group).filter(|(join_id, is_old)| {
+            *is_old || (self.reserved.contains(*join_id) && !cluster.relabelled.contains(*join_id))
+        });
+        let held: BTreeSet<_> = known.map(|(join_id, _)| join_id).chain(can_be_claimed.map(|it| &it.join_id)).collect();
+        let count = self.recent.counts(group).max().unwrap_or(0);
+        Rule::WithinCount.require(held.len() <= count, || format!("{group} wants {count} and gets {held:?}"))
+    }
+
+    fn budget(&self, cluster: &Cluster, earlier: &[Slot], slot: &Slot) -> Verdict {
+        let operation = cluster.store.get::<Operation>(&slot.operation);
+        // A new Gate only records the work that is under way.
+        if operation.is_some_and(|operation| operation.phase() > Phase::Waiting) {
+            return Ok(());
+        }
+        if slot.pool == Pool::Repair && self.recent.steady_nodes(&slot.group, true).all(|node| *node != slot.node) {
+            let repairs = earlier.iter().filter(|other| other.group == slot.group && other.pool == Pool::Repair);
+            let limit = (cluster.servers.len() / 10).max(2);
+            return Rule::WithinBudget.require(repairs.count() < limit, || format!("{slot:?} follows {earlier:?}"));
+        }
+        let at_work = earlier.iter().filter(|other| other.group == slot.group).map(|other| &other.node);
+        let down = self.recent.steady_nodes(&slot.group, false).filter(|node| **node != slot.node);
+        let out: BTreeSet<_> = at_work.chain(down).collect();
+        let budget = self.recent.largest_budget(&slot.group);
+        Rule::WithinBudget.require(out.len() < budget, || format!("{slot:?} is granted while {out:?} are out"))
+    }
+}

@@ -1,0 +1,202 @@
+//! The rules that hold after every step, judged by the truth and its recent past.
+
+mod gate;
+mod recent;
+mod rest;
+
+use std::collections::BTreeSet;
+
+use drover_api::host::Host;
+use drover_api::operation::{Cause, Operation, Phase};
+use drover_api::static_instance::{ClaimStep, StaticInstance};
+use drover_planner::action::{SshTask, SshWork};
+use drover_planner::object::{Kind, Node, Pod};
+
+use self::recent::Recent;
+pub use self::rest::at_rest;
+use crate::cluster::{Change, Cluster, FOREIGN_KEY, TEMPLATE_KEY};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Rule {
+    OneOwner,
+    WithinCount,
+    JoinedOnce,
+    FreedClean,
+    WithinBudget,
+    ThroughTheGate,
+    DrainedFirst,
+    OnlyTheExcess,
+    TemplateFirst,
+    OthersChangesStay,
+    AccidentsDrainNothing,
+    DataStays,
+    ControlPlaneStays,
+    IncrementalEqualsFull,
+    Converges,
+    LeaksNothing,
+    Quiet,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{rule:?} is broken: {evidence}")]
+pub struct Violation {
+    pub rule: Rule,
+    pub evidence: String,
+}
+
+pub type Verdict = Result<(), Violation>;
+
+impl Rule {
+    pub fn broken(self, evidence: impl Into<String>) -> Violation {
+        Violation { rule: self, evidence: evidence.into() }
+    }
+
+    pub fn require(self, holds: bool, evidence: impl FnOnce() -> String) -> Verdict {
+        if holds { Ok(()) } else { Err(self.broken(evidence())) }
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Checker {
+    recent: Recent,
+    /// The joins that came by a reservation, and those that a lower count has taken past the point of return.
+    reserved: BTreeSet<String>,
+    scaled_away: BTreeSet<String>,
+}
+
+impl Checker {
+    pub fn after_step(&mut self, cluster: &Cluster, changes: &[Change], is_by_controller: bool) -> Verdict {
+        self.recent.update(cluster, changes);
+        for server in cluster.servers.values() {
+            Rule::JoinedOnce.require(!server.was_joined_twice, || format!("{} got a second join", server.name()))?;
+        }
+        changes.iter().try_for_each(|change| match change.kind {
+            Kind::Pod => pod(cluster, change, is_by_controller),
+            _ if !is_by_controller => Ok(()),
+            Kind::Gate => self.gate(cluster, change),
+            Kind::Operation => self.operation(cluster, change),
+            Kind::Instance => instance(cluster, change),
+            Kind::Node => node(cluster, change),
+            Kind::Host => host(cluster, change),
+            _ => Ok(()),
+        })
+    }
+
+    pub fn ssh_begins(&self, cluster: &Cluster, task: &SshTask) -> Verdict {
+        let status = cluster.store.get::<StaticInstance>(&task.instance).and_then(|it| it.status.as_ref());
+        let is_claimed = status.is_some_and(|status| status.claim.is_some());
+        match (&task.work, cluster.server_at(&task.address)) {
+            // What was set aside left the cluster through the gate.
+            (SshWork::Clean { .. }, _) if !is_claimed && status.is_some_and(|it| it.leftover.is_some()) => Ok(()),
+            (SshWork::Clean { .. }, Some(server)) => disruption(cluster, server.name(), "cleaned"),
+            _ => Rule::OneOwner.require(is_claimed, || format!("{} is contacted without a claim", task.instance)),
+        }
+    }
+
+    fn operation(&mut self, cluster: &Cluster, change: &Change) -> Verdict {
+        let Some((before, after)) = change.before::<Operation>().zip(change.after::<Operation>()) else {
+            return Ok(());
+        };
+        let (spec, phase, name) = (&after.spec, after.phase(), &change.name);
+        Rule::ThroughTheGate.require(phase >= before.phase(), || format!("{name} went back to {phase:?}"))?;
+        if phase == before.phase() || !matches!(phase, Phase::Draining | Phase::Cleaning) {
+            return Ok(());
+        }
+        let join_id = spec.join_id.clone().unwrap_or_default();
+        let is_accident = spec.cause == Cause::InstanceDeleted && !cluster.deleted_alone.contains(&join_id);
+        Rule::AccidentsDrainNothing.require(!is_accident, || format!("{name} follows from a mass deletion"))?;
+        let has_data = cluster.servers.get(&spec.node).is_some_and(|server| server.has_local_volume);
+        Rule::DataStays.require(spec.cause != Cause::CountLowered || !has_data, || format!("{name} takes a volume"))?;
+        if phase == Phase::Draining {
+            return Ok(());
+        }
+        let running = cluster.pods_on(&spec.node).find(|pod| pod.ends_at.is_none());
+        let has_node = cluster.store.get::<Node>(&spec.node).is_some();
+        Rule::DrainedFirst.require(running.is_none() || !has_node, || format!("{name} cleans under {running:?}"))?;
+        if spec.cause == Cause::CountLowered && self.scaled_away.insert(join_id.clone()) {
+            let is_excess = self.recent.groups_of(&join_id).any(|group| {
+                let staying = self.recent.claims_in(group).filter(|join| !self.scaled_away.contains(*join));
+                self.recent.counts(group).min().is_some_and(|count| staying.count() >= count)
+            });
+            return Rule::OnlyTheExcess.require(is_excess, || format!("{name} leaves its group short"));
+        }
+        Ok(())
+    }
+}
+
+fn disruption(cluster: &Cluster, node: &str, what: &str) -> Verdict {
+    let is_control_plane = cluster.servers.get(node).is_some_and(|server| server.is_control_plane);
+    Rule::ControlPlaneStays.require(!is_control_plane, || format!("{node} is {what}"))?;
+    let has_slot = cluster.gate().is_some_and(|gate| gate.slots.iter().any(|slot| slot.node == node));
+    Rule::ThroughTheGate.require(has_slot, || format!("{node} is {what} without a slot"))
+}
+
+fn pod(cluster: &Cluster, change: &Change, is_by_controller: bool) -> Verdict {
+    let Some(pod) = change.after::<Pod>() else { return Ok(()) };
+    if is_by_controller {
+        return disruption(cluster, &pod.node, "drained");
+    }
+    let is_foreign = cluster.servers.get(&pod.node).is_some_and(|server| server.facts.foreign_kubelet.is_some());
+    let has_template = cluster.store.get::<Node>(&pod.node).is_some_and(|node| {
+        node.labels.contains_key(TEMPLATE_KEY) && node.taints.iter().any(|taint| taint.key == TEMPLATE_KEY)
+    });
+    Rule::TemplateFirst.require(is_foreign || has_template, || format!("{} got {}", pod.node, pod.name))
+}
+
+fn host(cluster: &Cluster, change: &Change) -> Verdict {
+    let is_ordered = |host: Option<&Host>| host.is_some_and(|host| host.spec.clean.is_some());
+    if is_ordered(change.after()) && !is_ordered(change.before()) {
+        return disruption(cluster, &change.name, "told to clean itself");
+    }
+    Ok(())
+}
+
+fn node(cluster: &Cluster, change: &Change) -> Verdict {
+    let (Some(before), name) = (change.before::<Node>(), &change.name) else { return Ok(()) };
+    let may_run_pods = cluster.servers.get(name).is_some_and(|server| server.is_behind(before));
+    let Some(after) = change.after::<Node>() else {
+        // A kubelet that was set aside registered it anew, and is gone now. It never was in service.
+        if before.is_uninitialized() && !may_run_pods {
+            return Ok(());
+        }
+        let is_forgotten = cluster.forgotten.contains(name);
+        let is_at_risk = may_run_pods && !is_forgotten && cluster.pods_on(name).any(|pod| pod.is_stateful);
+        Rule::DataStays.require(!is_at_risk, || format!("{name} is deleted under a stateful pod"))?;
+        return disruption(cluster, name, "deleted");
+    };
+    let foreign = |node: &Node| {
+        let is_cordoned = cluster.cordoned_by_user.contains(&node.id.uid) && node.unschedulable;
+        let is_tainted = node.taints.iter().any(|taint| taint.key == FOREIGN_KEY);
+        (is_cordoned, is_tainted, node.labels.contains_key(FOREIGN_KEY))
+    };
+    Rule::OthersChangesStay.require(foreign(before) == foreign(after), || format!("{before:?} became {after:?}"))?;
+    if after.unschedulable && !before.unschedulable { disruption(cluster, name, "cordoned") } else { Ok(()) }
+}
+
+fn instance(cluster: &Cluster, change: &Change) -> Verdict {
+    let Some((before, after)) = change.before::<StaticInstance>().zip(change.after::<StaticInstance>()) else {
+        return Ok(());
+    };
+    let name = &change.name;
+    match (before.claim(), after.claim()) {
+        (None, Some(claim)) if claim.step == ClaimStep::Inspect => {
+            let mut reservations = cluster.gate().into_iter().flat_map(|gate| &gate.reservations);
+            let is_reserved = reservations.any(|it| it.join_id == claim.join_id && it.group == claim.group);
+            Rule::OneOwner.require(is_reserved, || format!("{name} is claimed without a reservation"))?;
+        }
+        (Some(old), Some(new)) => {
+            // At admission, a claim may take on the join that the host turns out to have.
+            let is_same = old.join_id == new.join_id || new.step == ClaimStep::Admit;
+            Rule::OneOwner.require(is_same && old.step <= new.step, || format!("{name}: {old:?} became {new:?}"))?;
+        }
+        _ => {}
+    }
+    let answers_for = |instance: &StaticInstance, join_id: &str| {
+        let leftover = instance.status.as_ref().and_then(|status| status.leftover.as_ref());
+        instance.claim().is_some_and(|claim| claim.join_id == join_id && claim.step >= ClaimStep::Deliver)
+            || leftover.is_some_and(|leftover| leftover.join_id == join_id)
+    };
+    let held = cluster.server_at(&after.spec.address).and_then(|server| server.join_id());
+    let is_dropped = held.is_some_and(|join_id| answers_for(before, join_id) && !answers_for(after, join_id));
+    Rule::FreedClean.require(!is_dropped, || format!("{name} is free, and its host still has join {held:?}"))
+}

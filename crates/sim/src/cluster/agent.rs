@@ -1,0 +1,142 @@
+//! drover's agent on a server, and the scripts that a person runs there.
+
+use std::collections::BTreeMap;
+
+use drover_api::host::{Credentials, Host, HostStatus};
+use drover_api::join_request::{JoinRequest, JoinRequestSpec};
+use drover_api::names;
+use drover_api::status::{Reason, time};
+use drover_planner::object::{Account, CLIENT_SIGNER, CertificateRequest, Csr, GroupRole, Published, SERVING_SIGNER};
+use jiff::{SignedDuration, Timestamp};
+
+use super::server::Kubelet;
+use super::{Server, Store, named};
+
+/// Short, so that a server that is off for a while outlives its token.
+const TOKEN_LIFE: SignedDuration = SignedDuration::from_mins(30);
+const RENEW_WITH_LEFT: SignedDuration = SignedDuration::from_mins(5);
+const RETRY: SignedDuration = SignedDuration::from_secs(30);
+
+pub(super) struct Agent {
+    pub join_id: String,
+    status: HostStatus,
+    /// The name of its latest request for the kubelet's certificate, and when it was made.
+    asked: Option<(String, Timestamp)>,
+}
+
+/// The manual script, waiting for the answer to this JoinRequest.
+pub(super) struct ScriptRun(String);
+
+impl Store {
+    pub fn account(&self, node: &str, join_id: &str) -> Option<&Account> {
+        self.get::<Account>(&names::agent_account(node)).filter(|account| account.join_id == join_id)
+    }
+
+    fn host(&self, node: &str, join_id: &str) -> Option<&Host> {
+        self.get::<Host>(node).filter(|host| host.spec.identity.join_id == join_id)
+    }
+
+    fn lets_read(&self, account: &Account, secret: &String) -> bool {
+        let role = account.group.as_ref().and_then(|group| self.get::<GroupRole>(&names::group_role(group)));
+        role.is_some_and(|role| role.secrets.contains(secret)) && self.get::<Published>(secret).is_some()
+    }
+}
+
+impl Server {
+    pub fn run_join_script(&mut self, store: &mut Store, group: &str) {
+        let name = format!("request-{}", store.version());
+        let spec = JoinRequestSpec { group: group.into(), public_key: self.key(), facts: self.inspect() };
+        store.create(JoinRequest::new(&name, spec));
+        self.script = Some(ScriptRun(name));
+    }
+
+    pub fn run_cleanup_script(&mut self, store: &mut Store) {
+        if self.own_host(store).is_some() {
+            store.edit(self.name(), |host: &mut Host| host.status.get_or_insert_default().cleaned = true);
+        }
+        self.wipe();
+    }
+
+    /// Its Host, if its token lets it read that.
+    pub fn own_host<'a>(&self, store: &'a Store) -> Option<&'a Host> {
+        let agent = self.agent.as_ref().filter(|_| self.is_on)?;
+        let token = agent.status.credentials.as_ref().filter(|token| store.now < token.expires_at.0)?;
+        store.account(self.name(), &agent.join_id).filter(|account| account.id.uid == token.account_uid)?;
+        store.host(self.name(), &agent.join_id)
+    }
+
+    pub(super) fn join(&mut self, store: &mut Store, node: &str, join_id: &str) -> Result<(), Reason> {
+        let is_leaving = |host: &Host| host.spec.clean.is_some() || host.status.as_ref().is_some_and(|it| it.cleaned);
+        let is_wanted = store.host(node, join_id).is_some_and(|host| !is_leaving(host));
+        let Some(account) = store.account(node, join_id).filter(|_| is_wanted) else {
+            return Err(Reason::new("JoinWithdrawn", "the Host no longer wants this join"));
+        };
+        self.was_joined_twice |= self.join_id().is_some_and(|held| held != join_id);
+        let fresh = || Agent { join_id: join_id.into(), status: HostStatus::default(), asked: None };
+        let agent = self.agent.get_or_insert_with(fresh);
+        let expires_at = time(store.now + TOKEN_LIFE);
+        agent.status.credentials = Some(Credentials { account_uid: account.id.uid.clone(), expires_at });
+        store.edit(node, |host: &mut Host| host.status = Some(agent.status.clone()));
+        Ok(())
+    }
+
+    /// Does one piece of work. Returns whether it waits for an answer.
+    pub(super) fn run_agent(&mut self, store: &mut Store, verdicts: &BTreeMap<String, Result<(), Reason>>) -> bool {
+        let (name, now) = (self.name().to_owned(), store.now);
+        let request = self.script.as_ref().filter(|_| self.is_on).and_then(|run| store.get::<JoinRequest>(&run.0));
+        if let Some(grant) = request.and_then(|request| request.status.clone()?.grant) {
+            self.script = None;
+            return self.join(store, &name, &grant.join_id).is_ok();
+        }
+        let Some((host, agent)) = self.own_host(store).cloned().zip(self.agent.as_mut()) else { return false };
+        if host.spec.clean.is_some() {
+            self.run_cleanup_script(store);
+            return false;
+        }
+        if let Some(token) = agent.status.credentials.as_mut().filter(|it| it.expires_at.0 - RENEW_WITH_LEFT < now) {
+            token.expires_at = time(now + TOKEN_LIFE);
+        }
+        let wanted =
+            host.spec.revision.as_ref().filter(|wanted| agent.status.applied_revision.as_ref() != Some(wanted));
+        let is_readable = wanted.zip(store.account(&name, &agent.join_id)).is_some_and(|(revision, account)| {
+            store.lets_read(account, &names::bundle_secret(&host.spec.group, revision))
+        });
+        agent.status.failure = (wanted.is_some() && self.has_full_disk).then(|| Reason::new("DiskFull", "no space"));
+        if is_readable && !self.has_full_disk {
+            match agent.asked.as_ref().map(|(request, at)| (verdicts.get(request), *at)) {
+                Some((Some(Ok(())), _)) => {
+                    let addresses = host.spec.identity.addresses.clone();
+                    self.kubelet.get_or_insert(Kubelet { addresses, has_registered: false });
+                    agent.status.applied_revision = wanted.cloned();
+                }
+                Some((None, _)) => {}
+                Some((Some(Err(_)), at)) if now < at + RETRY => {}
+                _ => {
+                    let request = format!("client-{}", store.version());
+                    store.create(certificate_request(request.clone(), &name, &[]));
+                    agent.asked = Some((request, now));
+                }
+            }
+        }
+        host.status.as_ref() != Some(&agent.status)
+            && store.edit(&name, |host: &mut Host| host.status = Some(agent.status.clone()))
+    }
+}
+
+/// With addresses, a kubelet's for its serving certificate. Without, an agent's for the kubelet's client certificate.
+pub fn certificate_request(name: String, node: &str, addresses: &[String]) -> Csr {
+    let (is_client, user) = (addresses.is_empty(), format!("system:node:{node}"));
+    Csr {
+        id: named(name),
+        signer: if is_client { CLIENT_SIGNER } else { SERVING_SIGNER }.into(),
+        requester: if is_client { names::agent_user(node) } else { user.clone() },
+        usages: vec!["digital signature".into(), if is_client { "client auth" } else { "server auth" }.into()],
+        request: Some(CertificateRequest {
+            common_names: vec![user],
+            organizations: vec!["system:nodes".into()],
+            dns_names: if is_client { Vec::new() } else { vec![node.into()] },
+            addresses: addresses.iter().filter_map(|address| address.parse().ok()).collect(),
+            has_other_names: false,
+        }),
+    }
+}

@@ -1,0 +1,134 @@
+//! Guards and effects, as the planner's `action` module documents them.
+
+use std::collections::BTreeMap;
+
+use drover_api::deckhouse::node_group::NodeGroup;
+use drover_api::fleet::{FleetConfig, FleetConfigSpec};
+use drover_api::gate::{Gate, Leader, Pool, Slot};
+use drover_api::host::Host;
+use drover_api::join_request::{Grant, JoinRequest, JoinRequestStatus};
+use drover_api::names;
+use drover_api::operation::Operation;
+use drover_api::static_instance::StaticInstance;
+use drover_planner::Outcome;
+use drover_planner::action::{Effect, Guard, NodePatch, Status};
+use drover_planner::object::{Account, Credentials, GroupRole, Id, JoinScript, Kind, Node, Object, Published};
+
+use super::{Cluster, named};
+
+impl Cluster {
+    pub(crate) fn holds(&self, guard: &Guard, leader: &Leader) -> bool {
+        let node = |name| self.store.get::<Node>(name);
+        match guard {
+            Guard::Leading => self.gate().is_some_and(|gate| gate.leader == *leader),
+            Guard::NodeIs { name, uid } => node(name).map(|node| &node.id.uid) == uid.as_ref(),
+            Guard::NotCordonedBy { node: name, operation } => node(name).and_then(Node::cordoned_by) != Some(operation),
+            Guard::NoPodsBut { node, uids } => self.pods_on(node).all(|pod| uids.contains(&pod.uid)),
+            Guard::InstanceIs(id) => self.store.id(Kind::Instance, &id.name).as_ref() == Some(id),
+        }
+    }
+
+    pub(crate) fn carry_out(&mut self, effect: &Effect) -> Outcome {
+        let store = &mut self.store;
+        let is_done = match effect.clone() {
+            Effect::PatchNode(patch) => store.swap(&patch.id.clone(), |node| patch_node(node, patch)),
+            Effect::SetStatus(id, status) => self.set_status(&id, *status),
+            Effect::SetInstanceFinalizers(id, finalizers) => {
+                store.swap(&id, |it: &mut StaticInstance| it.metadata.finalizers = Some(finalizers))
+            }
+            Effect::CreateFleet => store.create(FleetConfig::new(names::SINGLETON, FleetConfigSpec::default())),
+            Effect::CreateHost { name, spec } => store.create(Host::new(&name, *spec)),
+            Effect::UpdateHost(id, spec) => store.swap(&id, |host: &mut Host| host.spec = *spec),
+            Effect::CreateOperation { name, spec } => store.create(Operation::new(&name, spec)),
+            Effect::UpdateGate(id, spec) => store.swap(&id, |gate: &mut Gate| gate.spec = spec),
+            Effect::Delete { kind, name, uid } => {
+                store.id(kind, &name).filter(|id| id.uid == uid).map(|_| store.delete(kind, &name)).is_some()
+            }
+            Effect::GrantAccess { node, join_id, group } => {
+                let name = names::agent_account(&node);
+                store.create(Account { id: named(&name), node: node.clone(), join_id: join_id.clone(), group: None });
+                store.account(&node, &join_id).is_some() && store.edit(&name, |it: &mut Account| it.group = Some(group))
+            }
+            Effect::PublishBundle { group, revision, .. } => {
+                store.create(Published { id: named(names::bundle_secret(&group, &revision)), group, revision })
+            }
+            Effect::SetGroupRole { group, secrets } => {
+                self.overwrite(GroupRole { id: named(names::group_role(&group)), group, secrets })
+            }
+            Effect::PublishScript { group, inputs, renew_at, .. } => {
+                self.overwrite(JoinScript { id: named(names::join_script_secret(&group)), group, inputs, renew_at })
+            }
+            Effect::GrantJoin { request, node, join_id, replaces, .. } => {
+                let has_account = store.account(&node, &join_id).is_some();
+                let grant = Some(Grant { join_id, sealed_token: String::new(), replaces });
+                has_account
+                    && self.set_status(&request, Status::JoinRequest(JoinRequestStatus { grant, refusal: None }))
+            }
+            Effect::DecideCsr { csr, approve, reason } => {
+                let is_pending = store.id(Kind::Csr, &csr.name).as_ref() == Some(&csr);
+                if is_pending {
+                    store.delete(Kind::Csr, &csr.name);
+                    self.verdicts.insert(csr.name, if approve { Ok(()) } else { Err(reason) });
+                }
+                is_pending
+            }
+            Effect::Evict { pods, .. } => {
+                return Outcome::Evicted(pods.iter().filter_map(|pod| self.evict(pod).err()).collect());
+            }
+            Effect::Ssh(task) => return Outcome::Ssh(Box::new(self.ssh(&task))),
+        };
+        if is_done { Outcome::Done } else { Outcome::Stale }
+    }
+
+    fn overwrite(&mut self, object: impl Into<Object>) -> bool {
+        self.store.put(object);
+        true
+    }
+
+    fn set_status(&mut self, id: &Id, status: Status) -> bool {
+        let store = &mut self.store;
+        match status {
+            Status::Group(status) => store.swap(id, |it: &mut NodeGroup| it.status = Some(status)),
+            Status::Instance(status) => store.swap(id, |it: &mut StaticInstance| it.status = Some(*status)),
+            Status::Operation(status) => store.swap(id, |it: &mut Operation| it.status = Some(status)),
+            Status::Fleet(status) => store.swap(id, |it: &mut FleetConfig| it.status = Some(status)),
+            Status::JoinRequest(status) => store.swap(id, |it: &mut JoinRequest| it.status = Some(status)),
+            Status::Credentials(status) => store.swap(id, |it: &mut Credentials| it.conditions = status.conditions),
+            // The model's user applies no such object.
+            Status::Inert(..) => false,
+        }
+    }
+
+    pub(crate) fn grant_every_slot(&self, effect: &mut Effect) {
+        let Effect::UpdateGate(_, gate) = effect else { return };
+        for operation in self.open_operations() {
+            let node = self.store.get::<Node>(&operation.spec.node);
+            if let Some(node) = node.filter(|node| gate.slots.iter().all(|slot| slot.node != node.id.name)) {
+                gate.slots.push(Slot {
+                    node: node.id.name.clone(),
+                    group: node.group().unwrap_or_default().into(),
+                    operation: Id::from(&operation.metadata).name,
+                    pool: Pool::Budget,
+                });
+            }
+        }
+    }
+}
+
+fn patch_node(node: &mut Node, patch: NodePatch) {
+    merge(&mut node.labels, patch.labels);
+    merge(&mut node.annotations, patch.annotations);
+    node.unschedulable = patch.unschedulable.unwrap_or(node.unschedulable);
+    if let Some(taints) = patch.taints {
+        node.taints = taints;
+    }
+}
+
+fn merge(map: &mut BTreeMap<String, String>, changes: BTreeMap<String, Option<String>>) {
+    for (key, value) in changes {
+        match value {
+            Some(value) => map.insert(key, value),
+            None => map.remove(&key),
+        };
+    }
+}

@@ -1,0 +1,185 @@
+//! What a person does with kubectl and drover's commands.
+
+use drover_api::deckhouse::node_group::{
+    IntOrString, NodeGroup, NodeGroupSpec, NodeTemplate, StaticInstances, Taint, TaintEffect, Update,
+};
+use drover_api::host::Host;
+use drover_api::names;
+use drover_api::operation::{Cause, Operation, OperationSpec, OperationType};
+use drover_api::ssh_credentials::{SshCredentials, SshCredentialsSpec};
+use drover_api::static_instance::{CredentialsReference, StaticInstance, StaticInstanceSpec};
+use drover_planner::object::{Credentials, Id, Kind, LocalVolume, Node};
+use k8s_openapi::api::core::v1 as core;
+
+use super::{Cluster, Server};
+
+/// The label and taint that every template has, and those that someone else puts on nodes.
+pub const TEMPLATE_KEY: &str = "example.org/template";
+pub const FOREIGN_KEY: &str = "example.org/foreign";
+const CREDENTIALS: &str = "root";
+
+/// Not the node's name, so that mixing the two up shows.
+pub fn instance_name(server: &str) -> String {
+    format!("ssh-{server}")
+}
+
+impl Cluster {
+    /// A bare server, with no StaticInstance yet.
+    pub fn add_server(&mut self, name: &str) -> &mut Server {
+        let number = self.servers.len();
+        let address = format!("10.0.{}.{}", 1 + number / 250, 1 + number % 250);
+        self.servers.entry(name.into()).or_insert(Server::new(name, &address))
+    }
+
+    pub fn add_local_volume(&mut self, name: &str) {
+        self.servers.entry(name.into()).and_modify(|server| server.has_local_volume = true);
+        self.store.put(LocalVolume { name: name.into(), ties: vec![format!("kubernetes.io/hostname={name}")] });
+    }
+
+    /// Changes a group's manifest, which is new if need be, and applies it.
+    pub fn edit_group(&mut self, name: &str, change: impl FnOnce(&mut NodeGroupSpec)) {
+        let fresh = || NodeGroupSpec { node_template: Some(template(0)), ..NodeGroupSpec::default() };
+        let spec = self.groups.entry(name.into()).or_insert_with(fresh);
+        change(spec);
+        self.store.create(NodeGroup::new(name, spec.clone()));
+        self.store.edit(name, |group: &mut NodeGroup| group.spec = spec.clone());
+    }
+
+    pub fn set_count(&mut self, group: &str, count: u32) {
+        self.edit_group(group, |spec| spec.static_instances = Some(StaticInstances { count, label_selector: None }));
+    }
+
+    pub fn set_budget(&mut self, group: &str, nodes: i32) {
+        self.edit_group(group, |spec| spec.update = Some(Update { max_concurrent: IntOrString::Int(nodes) }));
+    }
+
+    pub fn set_template(&mut self, group: &str, edition: usize) {
+        self.edit_group(group, |spec| spec.node_template = Some(template(edition)));
+    }
+
+    /// A server that is already a node by other means is handed over.
+    pub fn apply_instance(&mut self, name: &str) {
+        let Some(server) = self.servers.get(name) else { return };
+        let credentials_ref = CredentialsReference { name: CREDENTIALS.into(), ..CredentialsReference::default() };
+        let spec = StaticInstanceSpec { address: server.address.clone(), credentials_ref, host_key: None };
+        self.pool.insert(name.into());
+        let login = SshCredentialsSpec { ssh_port: 22, ..SshCredentialsSpec::default() };
+        self.store.create(Credentials::from(SshCredentials::new(CREDENTIALS, login)));
+        self.store.create(StaticInstance::new(&instance_name(name), spec));
+        self.store.edit(&instance_name(name), |instance: &mut StaticInstance| {
+            let annotations = instance.metadata.annotations.get_or_insert_default();
+            annotations.remove(names::SKIP_BOOTSTRAP_ANNOTATION);
+            if server.facts.foreign_kubelet.is_some() {
+                annotations.insert(names::SKIP_BOOTSTRAP_ANNOTATION.into(), String::new());
+            }
+        });
+    }
+
+    pub fn apply_manifests(&mut self) {
+        self.groups.clone().keys().for_each(|group| self.edit_group(group, |_| {}));
+        self.pool.clone().iter().for_each(|server| self.apply_instance(server));
+    }
+
+    pub fn delete_instance(&mut self, server: &str) {
+        let claim = self.instance(server).and_then(StaticInstance::claim);
+        self.deleted_alone.extend(claim.map(|claim| claim.join_id.clone()));
+        self.store.delete(Kind::Instance, &instance_name(server));
+    }
+
+    pub fn delete_manifests(&mut self) {
+        self.delete_all(&[Kind::Instance, Kind::Group, Kind::Credentials]);
+    }
+
+    /// As deleting the CRDs does: the manifests, and all that drover stores in its own kinds.
+    pub fn delete_custom_resources(&mut self) {
+        self.delete_manifests();
+        self.delete_all(&[Kind::Fleet, Kind::Gate, Kind::Host, Kind::Operation, Kind::JoinRequest]);
+    }
+
+    fn delete_all(&mut self, kinds: &[Kind]) {
+        for kind in kinds {
+            self.store.names(*kind).iter().for_each(|name| self.store.delete(*kind, name));
+        }
+    }
+
+    pub fn retire(&mut self, node: &str) {
+        self.request_retirement(node, false);
+    }
+
+    /// The first half of `drover forget`, which then deletes the StaticInstance.
+    pub fn forget(&mut self, node: &str) {
+        self.forgotten.insert(node.into());
+        self.request_retirement(node, true);
+    }
+
+    fn request_retirement(&mut self, node: &str, skip_cleanup: bool) {
+        let join_id = self.store.get::<Host>(node).map(|host| host.spec.identity.join_id.clone());
+        let node_uid = self.store.id(Kind::Node, node).map(|id| id.uid).filter(|_| join_id.is_none());
+        let open = self.open_operations().find(|open| open.spec.node == node && open.spec.join_id == join_id);
+        if let Some(id) = open.map(|open| Id::from(&open.metadata)) {
+            self.store.edit(&id.name, |open: &mut Operation| {
+                open.spec.cause = Cause::Manual;
+                open.spec.skip_cleanup |= skip_cleanup;
+            });
+        } else if join_id.is_some() || node_uid.is_some() {
+            let spec = OperationSpec {
+                node: node.into(),
+                join_id,
+                node_uid,
+                type_: OperationType::Retire,
+                cause: Cause::Manual,
+                requested_by: "user".into(),
+                evidence: None,
+                skip_cleanup,
+            };
+            self.store.create(Operation::new(&format!("retire-{node}-{}", self.store.version()), spec));
+        }
+    }
+
+    /// Like the command, it refuses a Ready node.
+    pub fn reuse(&mut self, server: &str) {
+        let (request, node) = (self.store.version().to_string(), self.store.get::<Node>(server));
+        if !node.is_some_and(|node| node.is_ready() && !node.is_uninitialized()) {
+            self.store.edit(&instance_name(server), |instance: &mut StaticInstance| {
+                instance.metadata.annotations.get_or_insert_default().insert(names::REUSE_ANNOTATION.into(), request);
+            });
+        }
+    }
+
+    pub fn relabel(&mut self, node: &str, group: &str) {
+        self.relabelled.extend(self.servers.get(node).and_then(Server::join_id).map(String::from));
+        self.store.edit(node, |node: &mut Node| drop(node.labels.insert(names::GROUP_LABEL.into(), group.into())));
+    }
+
+    pub fn mark_as_foreign(&mut self, node: &str) {
+        self.store.edit(node, |node: &mut Node| {
+            if node.labels.insert(FOREIGN_KEY.into(), String::new()).is_none() {
+                let (key, effect) = (FOREIGN_KEY.into(), "NoSchedule".into());
+                node.taints.push(core::Taint { key, effect, ..core::Taint::default() });
+            }
+        });
+    }
+
+    /// Like kubectl, it changes nothing on a node that is cordoned already.
+    pub fn cordon(&mut self, node: &str) {
+        self.store.edit(node, |node: &mut Node| {
+            if !std::mem::replace(&mut node.unschedulable, true) {
+                self.cordoned_by_user.insert(node.id.uid.clone());
+            }
+        });
+    }
+
+    /// Lifts the user's own cordon only.
+    pub fn uncordon(&mut self, node: &str) {
+        self.store.edit(node, |node: &mut Node| node.unschedulable &= !self.cordoned_by_user.remove(&node.id.uid));
+    }
+}
+
+fn template(edition: usize) -> NodeTemplate {
+    let value = edition.to_string();
+    NodeTemplate {
+        labels: [(TEMPLATE_KEY.into(), value.clone()), (format!("{TEMPLATE_KEY}-{edition}"), String::new())].into(),
+        taints: vec![Taint { key: TEMPLATE_KEY.into(), value: Some(value), effect: TaintEffect::NoSchedule }],
+        ..NodeTemplate::default()
+    }
+}

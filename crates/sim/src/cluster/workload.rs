@@ -1,0 +1,60 @@
+//! One application: its pods, the scheduler that places them, and its disruption budget.
+
+use drover_planner::action::EvictionRefusal;
+use drover_planner::object::{Kind, Node, Pod};
+use jiff::SignedDuration;
+
+use super::Cluster;
+use crate::rng::Rng;
+
+const GRACE_PERIOD: SignedDuration = SignedDuration::from_secs(30);
+
+#[derive(Default)]
+pub struct Workload {
+    pub replicas: usize,
+    /// How many of them are stateful.
+    pub stateful: usize,
+    pub min_available: usize,
+    /// Evicted pods never end, as with a finalizer that nobody removes.
+    pub hangs: bool,
+}
+
+impl Cluster {
+    pub fn pods_on(&self, node: &str) -> impl Iterator<Item = &Pod> {
+        self.store.all::<Pod>().filter(move |pod| pod.node == node)
+    }
+
+    pub(super) fn run_workload(&mut self, rng: &mut Rng) {
+        let has_ended = |pod: &&Pod| {
+            let node = self.store.get::<Node>(&pod.node);
+            node.is_none_or(|node| pod.ends_at.is_some() && node.is_ready() && !self.workload.hangs)
+        };
+        let ended: Vec<String> = self.store.all::<Pod>().filter(has_ended).map(|pod| pod.name.clone()).collect();
+        ended.iter().for_each(|name| self.store.delete(Kind::Pod, name));
+
+        for index in 0..self.workload.replicas {
+            let name = format!("default/web-{index}");
+            if self.store.get::<Pod>(&name).is_some() {
+                continue;
+            }
+            // The pods tolerate every other taint.
+            let fits = |node: &&Node| node.is_ready() && !node.unschedulable && !node.is_uninitialized();
+            let Some(node) = rng.pick(self.store.all::<Node>().filter(fits)) else { return };
+            let (uid, node) = (format!("pod-{}", self.store.version()), node.id.name.clone());
+            self.store.create(Pod { name, uid, node, ends_at: None, is_stateful: index < self.workload.stateful });
+        }
+    }
+
+    pub(super) fn evict(&mut self, asked: &Pod) -> Result<(), EvictionRefusal> {
+        let Some(pod) = self.store.get::<Pod>(&asked.name).filter(|pod| pod.uid == asked.uid) else { return Ok(()) };
+        let is_available =
+            |pod: &&Pod| pod.ends_at.is_none() && self.store.get::<Node>(&pod.node).is_some_and(Node::is_ready);
+        if is_available(&pod) && self.store.all::<Pod>().filter(is_available).count() <= self.workload.min_available {
+            let cause = format!("The disruption budget web needs {} healthy pods", self.workload.min_available);
+            return Err(EvictionRefusal { pod: pod.name.clone(), cause });
+        }
+        let end = self.store.now + GRACE_PERIOD;
+        self.store.edit(&asked.name, |pod: &mut Pod| pod.ends_at = pod.ends_at.or(Some(end)));
+        Ok(())
+    }
+}

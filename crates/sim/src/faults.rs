@@ -1,0 +1,61 @@
+//! What goes wrong between the planner and the cluster.
+
+use drover_planner::object::Kind;
+use jiff::SignedDuration;
+
+use crate::rng::Rng;
+
+/// No decision lands later than this after the truth that it rests on has changed: a watch's lag and an action's
+/// delay together. The checker forgives what no controller could have known within it.
+pub const STALENESS: SignedDuration = SignedDuration::from_secs(20);
+const LONGEST_LAG_SECONDS: usize = 12;
+const LONGEST_DELAY_SECONDS: usize = 6;
+/// The planner tells one deletion from many by waiting five seconds, so it assumes that manifests lag less.
+const LONGEST_MANIFEST_LAG: SignedDuration = SignedDuration::from_secs(4);
+
+/// The default is none. Chances are in percent.
+#[derive(Clone, Debug, Default)]
+pub struct Faults {
+    pub watch_lag: SignedDuration,
+    /// Before an action is carried out, before its reply arrives, and for the work of an SSH task.
+    pub action_delay: SignedDuration,
+    pub failed_writes: usize,
+    pub lost_replies: usize,
+    pub cut_connections: usize,
+    pub crashes: usize,
+    /// The controller crashes right after the action with this number.
+    pub crash_after: Option<usize>,
+    pub sabotage: Option<Sabotage>,
+}
+
+/// Breaks something that safety rests on, to prove that the checker notices.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Sabotage {
+    IgnoreVersions,
+    IgnoreGuards,
+    /// Each write of the Gate gives every open Operation a slot.
+    GrantEverySlot,
+}
+
+impl Faults {
+    /// Each kind is left out of some runs, so that the others get far enough to matter.
+    pub(crate) fn random(rng: &mut Rng) -> Self {
+        let mut up_to = |most: usize| if rng.percent(70) { rng.below(most + 1) } else { 0 };
+        Self {
+            watch_lag: SignedDuration::from_secs(up_to(LONGEST_LAG_SECONDS) as i64),
+            action_delay: SignedDuration::from_secs(up_to(LONGEST_DELAY_SECONDS) as i64),
+            failed_writes: up_to(10),
+            lost_replies: up_to(10),
+            cut_connections: up_to(30),
+            crashes: up_to(3),
+            ..Self::default()
+        }
+    }
+
+    pub(crate) fn lag_of(&self, kind: Kind) -> SignedDuration {
+        match kind {
+            Kind::Group | Kind::Instance | Kind::Credentials => self.watch_lag.min(LONGEST_MANIFEST_LAG),
+            _ => self.watch_lag,
+        }
+    }
+}

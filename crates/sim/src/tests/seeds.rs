@@ -1,0 +1,69 @@
+//! Random stories, and proof that the checker can fail.
+
+use std::ops::Range;
+
+use crate::check::Rule;
+use crate::{Sabotage, story};
+
+const SEEDS: Range<u64> = 0..200;
+
+/// `DROVER_SEED` holds one seed, or a range such as `0..5000`.
+fn chosen_seeds() -> Range<u64> {
+    let Ok(text) = std::env::var("DROVER_SEED") else { return SEEDS };
+    let number = |text: &str| text.parse::<u64>().expect("DROVER_SEED is a number, or a range such as 0..5000");
+    match text.split_once("..") {
+        Some((first, end)) => number(first)..number(end),
+        None => number(&text)..number(&text) + 1,
+    }
+}
+
+#[test]
+fn random_seeds_break_no_rule() {
+    let seeds = chosen_seeds();
+    let failure = |seed| {
+        let mut sim = story::begin(seed);
+        sim.prints_steps = seeds.end - seeds.start == 1;
+        story::play(&mut sim).err().map(|violation| format!("DROVER_SEED={seed}: {violation}"))
+    };
+    let threads = std::thread::available_parallelism().map_or(1, usize::from);
+    let failures: Vec<String> = std::thread::scope(|scope| {
+        let share = |first| seeds.clone().skip(first).step_by(threads).filter_map(failure).collect::<Vec<_>>();
+        let workers: Vec<_> = (0..threads).map(|first| scope.spawn(move || share(first))).collect();
+        workers.into_iter().flat_map(|worker| worker.join().unwrap()).collect()
+    });
+    assert!(failures.is_empty(), "{}", failures.join("\n"));
+}
+
+#[test]
+fn a_story_replays_exactly() {
+    let ending = || {
+        let mut sim = story::begin(1);
+        story::play(&mut sim).unwrap();
+        let objects = drover_planner::object::Kind::all().flat_map(|kind| sim.cluster.store.of_kind(kind));
+        (sim.actions, objects.cloned().collect::<Vec<_>>())
+    };
+    assert_eq!(ending(), ending());
+}
+
+fn is_caught(sabotage: Sabotage, rules: &[Rule]) -> bool {
+    SEEDS.into_iter().any(|seed| {
+        let mut sim = story::begin(seed);
+        sim.faults.sabotage = Some(sabotage);
+        story::play(&mut sim).is_err_and(|violation| rules.contains(&violation.rule))
+    })
+}
+
+#[test]
+fn a_store_that_ignores_versions_is_caught() {
+    assert!(is_caught(Sabotage::IgnoreVersions, &[Rule::OneOwner, Rule::WithinCount, Rule::OthersChangesStay]));
+}
+
+#[test]
+fn a_controller_that_ignores_guards_is_caught() {
+    assert!(is_caught(Sabotage::IgnoreGuards, &[Rule::ThroughTheGate, Rule::DrainedFirst, Rule::OneOwner]));
+}
+
+#[test]
+fn a_gate_without_a_budget_is_caught() {
+    assert!(is_caught(Sabotage::GrantEverySlot, &[Rule::WithinBudget]));
+}
