@@ -1,9 +1,11 @@
 //! Waiting for the controller, aloud.
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
+use drover_api::status::Reason;
 use kube::Client;
 
 use crate::cluster::{self, NO_CONTROLLER, POLL_INTERVAL};
@@ -32,6 +34,14 @@ pub enum Progress {
     Going(String),
     Done(String),
     Failed(String),
+}
+
+/// A step and its reason as one line. The reason's code is left out, since it mostly repeats the step.
+pub fn step(name: &str, step: impl Display, reason: Option<&Reason>) -> String {
+    match reason {
+        Some(reason) => format!("{name}: {step}: {}", reason.message),
+        None => format!("{name}: {step}"),
+    }
 }
 
 pub async fn warn_without_controller(client: &Client) {

@@ -5,7 +5,7 @@ use drover_api::static_instance::StaticInstance;
 use kube::api::{DeleteParams, Preconditions};
 use kube::{Api, Client, ResourceExt};
 
-use super::follow::{Patience, Progress, warn_without_controller};
+use super::follow::{Patience, Progress, step, warn_without_controller};
 use super::machine::{Inventory, Machine};
 use super::operation::{self, Cleanup};
 use super::plan;
@@ -57,7 +57,7 @@ async fn plan(client: &Client, address: &str, machine: &Machine) -> Result<Vec<S
             .into(),
     );
     if machine.is_ready() {
-        lines.push(format!("It is Ready now, so it is not off: you probably want `drover retire {}`.", machine.name));
+        lines.push(format!("Its Node is still Ready. If the machine runs, use `drover retire {}`.", machine.name));
     }
     Ok(lines)
 }
@@ -71,8 +71,7 @@ async fn delete(client: &Client, instance: &StaticInstance, patience: &Patience)
         Ok(match stored.filter(|stored| stored.uid() == instance.uid()) {
             None => Progress::Done(format!("{name} is forgotten")),
             Some(stored) => {
-                let reason = stored.status.and_then(|status| status.reason).map(|reason| format!(": {reason}"));
-                Progress::Going(format!("{name}: being deleted{}", reason.unwrap_or_default()))
+                Progress::Going(step(name, "Deleting", stored.status.and_then(|status| status.reason).as_ref()))
             }
         })
     };

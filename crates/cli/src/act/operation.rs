@@ -8,7 +8,7 @@ use kube::api::{ObjectMeta, Patch, PatchParams, PostParams};
 use kube::{Api, Client, ResourceExt};
 use serde_json::json;
 
-use super::follow::Progress;
+use super::follow::{Progress, step};
 use super::machine::Machine;
 use crate::cluster::{self, call, call_if_present};
 
@@ -28,8 +28,8 @@ pub async fn request(client: &Client, machines: &[Machine], cleanup: Cleanup) ->
         let stored = match existing.iter().find(|operation| is_open_for(operation, machine)) {
             Some(open) => take_over(&api, open, &user, cleanup).await?,
             None => {
-                let step = format!("create an Operation for {}", machine.name);
-                call(step, api.create(&PostParams::default(), &retirement(machine, &user, cleanup))).await?
+                let what = format!("create an Operation for {}", machine.name);
+                call(what, api.create(&PostParams::default(), &retirement(machine, &user, cleanup))).await?
             }
         };
         names.push(stored.name_any());
@@ -95,8 +95,7 @@ pub async fn progress(client: &Client, name: &str) -> Result<Progress> {
         return Ok(Progress::Failed(format!("Operation {name} was deleted before it was seen to end")));
     };
     let (node, status) = (operation.spec.node, operation.status.unwrap_or_default());
-    let reason = status.reason.map(|reason| format!(": {reason}")).unwrap_or_default();
-    let state = format!("{node}: {:?}{reason}", status.phase);
+    let state = step(&node, format_args!("{:?}", status.phase), status.reason.as_ref());
     Ok(match (status.phase, status.uncleaned) {
         (Phase::Succeeded, None) => Progress::Done(format!("{node} is retired")),
         (Phase::Succeeded, Some(why)) => Progress::Done(format!("{node} is retired, but its host is not clean: {why}")),

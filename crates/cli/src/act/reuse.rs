@@ -8,7 +8,7 @@ use kube::api::{Patch, PatchParams};
 use kube::{Api, ResourceExt};
 use serde_json::json;
 
-use super::follow::{Patience, Progress, warn_without_controller};
+use super::follow::{Patience, Progress, step, warn_without_controller};
 use super::machine::{Inventory, Machine};
 use crate::cluster::{Connection, call, call_if_present};
 use crate::terminal::Consent;
@@ -79,6 +79,5 @@ fn progress(instance: &StaticInstance, request: &str) -> Progress {
     if status.leftover.is_none() && !status.claim.as_ref().is_some_and(|claim| claim.reuse) {
         return Progress::Done(format!("{name} is back in the pool"));
     }
-    let reason = status.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
-    Progress::Going(format!("{name}: {:?}{reason}", instance.phase()))
+    Progress::Going(step(&name, format_args!("{:?}", instance.phase()), status.reason.as_ref()))
 }

@@ -1,5 +1,7 @@
 //! Admits one object under the very CRDs that `drover install` applies.
 
+use std::cell::OnceCell;
+
 use anyhow::{Context, Result};
 use drover_api::deckhouse::syntax;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinitionSpec;
@@ -30,7 +32,8 @@ struct Kind {
     /// With the group; the stored one first. All have the same schema.
     api_versions: Vec<String>,
     schema: Value,
-    rules: CompiledSchema,
+    /// Compiled on first use, which is most of the time that a check takes.
+    rules: OnceCell<CompiledSchema>,
 }
 
 impl Kind {
@@ -46,7 +49,7 @@ impl Kind {
             api_versions: crd.versions.iter().map(|version| format!("{}/{}", crd.group, version.name)).collect(),
             name: crd.names.kind,
             group: crd.group,
-            rules: kube_cel::compile_schema(&schema),
+            rules: OnceCell::new(),
             schema,
         })
     }
@@ -100,7 +103,8 @@ impl Kinds {
         if violations.iter().any(|violation| violation.severity == Severity::Error && !violation.is_unknown_field) {
             return None;
         }
-        if let Err(errors) = self.validator.validate_compiled(&kind.rules, &value, None) {
+        let rules = kind.rules.get_or_init(|| kube_cel::compile_schema(&kind.schema));
+        if let Err(errors) = self.validator.validate_compiled(rules, &value, None) {
             errors.iter().for_each(|error| findings.add(Severity::Error, &origin, error));
             return None;
         }

@@ -84,7 +84,8 @@ impl Report {
 fn of_operation(operation: &Operation) -> Vec<Problem> {
     let Some(status) = &operation.status else { return Vec::new() };
     let reason = status.reason.as_ref().filter(|_| status.phase != Phase::Succeeded);
-    of::<Operation>(&operation.name_any(), [reason, status.uncleaned.as_ref()], &[])
+    let uncleaned = status.uncleaned.as_ref().filter(|_| !operation.spec.skip_cleanup);
+    of::<Operation>(&operation.name_any(), [reason, uncleaned], &[])
 }
 
 /// The problems of each node's latest Operation, if that ended a short while ago.
