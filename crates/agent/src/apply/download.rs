@@ -47,8 +47,11 @@ impl Download {
             (None, _) => self.published_digest()?,
         };
         let is_staged = in_place.as_ref() != Some(&digest);
-        // An earlier run may have got this far and then failed at another step.
-        if is_staged && digest_of(&files::staged(&self.path))?.as_ref() != Some(&digest) {
+        // An earlier run may have staged this program, or another, and then failed at another step.
+        let staged = files::staged(&self.path);
+        if !is_staged {
+            files::remove(&staged)?;
+        } else if digest_of(&staged)?.as_ref() != Some(&digest) {
             files::stage(&self.path, EXECUTABLE, |file| self.transfer(file, &digest))?;
         }
         Ok(Fetched { digest, is_staged })

@@ -5,6 +5,8 @@ mod mounts;
 mod node;
 
 use std::path::Path;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
 
 use drover_api::bundle::KUBELET_UNIT;
 use drover_api::host::HostStatus;
@@ -16,8 +18,12 @@ use crate::join::AGENT_UNIT;
 use crate::ledger::Ledger;
 use crate::state::{self, AGENT_LEDGER_PATH, BUNDLE_LEDGER_PATH, STATE_DIR, STATE_PATH, State};
 use crate::system::kubelet::{self, KubeletSetup};
-use crate::system::{files, systemd};
+use crate::system::{files, packages, systemd};
 use crate::token::Token;
+
+/// Enough to unpack containerd. An install that takes longer is waiting for a lock or a mirror, and is safe to cut.
+const INSTALL_WAIT: Duration = Duration::from_secs(30);
+const INSTALL_POLL: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Caller {
@@ -40,7 +46,7 @@ pub fn clean(join_id: &str, caller: Caller) -> Result<()> {
     state.cleaning = true;
     state.save()?;
     if caller == Caller::Outside {
-        systemd::stop(AGENT_UNIT)?;
+        stop_agent()?;
     }
     // Opened again, since the agent may have been applying a bundle until now.
     undo_bundles(&state, Ledger::open(BUNDLE_LEDGER_PATH)?)?;
@@ -77,12 +83,30 @@ pub fn report(client: &Client, state: &State) -> Result<()> {
     })
 }
 
+/// Stopping it kills its package manager too, which would leave a package half unpacked.
+fn stop_agent() -> Result<()> {
+    let deadline = Instant::now() + INSTALL_WAIT;
+    while Ledger::open(BUNDLE_LEDGER_PATH)?.record().installing.is_some()
+        && systemd::show(AGENT_UNIT)?.active
+        && Instant::now() < deadline
+    {
+        sleep(INSTALL_POLL);
+    }
+    systemd::stop(AGENT_UNIT)
+}
+
 fn kubelets(state: &State, ledger: &Ledger) -> Vec<KubeletSetup> {
     ledger.record().kubelets.iter().map(KubeletSetup::managed).chain(state.kept_kubelet.clone()).collect()
 }
 
 fn undo_bundles(state: &State, mut ledger: Ledger) -> Result<()> {
     ledger.update(|record| record.unfinished = true)?;
+    // Stopping the agent may still have cut an install short. Packages stay anyway, so a failure here holds nothing up.
+    if ledger.record().installing.is_some()
+        && let Err(failure) = packages::finish_interrupted()
+    {
+        warn!("{}", failure.reason);
+    }
     let services = ledger.record().services.clone();
     let kubelets = kubelets(state, &ledger);
     if !kubelets.is_empty() {

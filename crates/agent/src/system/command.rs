@@ -83,8 +83,12 @@ impl Program {
     }
 }
 
+/// The last lines, or the last errors of apt, which marks them.
 fn verdict(output: &str) -> String {
-    let lines: Vec<_> = output.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
+    let mut lines: Vec<_> = output.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
+    if lines.iter().any(|line| line.starts_with("E: ")) {
+        lines.retain(|line| line.starts_with("E: ") || line.starts_with("dpkg: error"));
+    }
     lines[lines.len().saturating_sub(QUOTED_LINES)..].join(" ")
 }
 

@@ -26,11 +26,7 @@ const APT_INSTALL: [&str; 8] = [
 
 /// `proxy` holds environment variables, which unlike arguments only root can read.
 pub fn install(family: OsFamily, package: &str, proxy: &[(&str, String)]) -> Result<()> {
-    // Ubuntu's needrestart would otherwise restart other people's services.
-    let unattended = [("DEBIAN_FRONTEND", "noninteractive".into()), ("NEEDRESTART_SUSPEND", "1".into())];
-    let run = |name, arguments: &[&str]| {
-        Program::new(name, arguments).environment(proxy).environment(&unattended).limit(LIMIT).run(FAILED).map(drop)
-    };
+    let run = |name, arguments: &[&str]| unattended(name, arguments).environment(proxy).run(FAILED).map(drop);
     if family == OsFamily::RedHat {
         return run("dnf", &["install", "--assumeyes", "--setopt=install_weak_deps=False", package]);
     }
@@ -40,14 +36,25 @@ pub fn install(family: OsFamily, package: &str, proxy: &[(&str, String)]) -> Res
     if install().is_ok() {
         return Ok(());
     }
-    // apt refuses to work after a dpkg that was killed, until this has run.
-    if !files::list(Path::new("/var/lib/dpkg/updates"))?.is_empty() {
-        run("dpkg", &["--configure", "--pending", "--force-confdef", "--force-confold"])?;
-    }
+    finish_interrupted()?;
     // One dead source among several need not matter. If the install fails too, it is the likely cause.
     let refreshed = run("apt-get", &["update", "--quiet", "-oAPT::Update::Error-Mode=any"]);
     install().map_err(|failure| match refreshed {
         Ok(()) => failure,
         Err(cause) => failure.during(cause.reason.message),
     })
+}
+
+/// After a dpkg that was killed, apt refuses all work until this has run.
+pub fn finish_interrupted() -> Result<()> {
+    if !files::list(Path::new("/var/lib/dpkg/updates"))?.is_empty() {
+        unattended("dpkg", &["--configure", "--pending", "--force-confdef", "--force-confold"]).run(FAILED)?;
+    }
+    Ok(())
+}
+
+fn unattended(name: &str, arguments: &[&str]) -> Program {
+    // Ubuntu's needrestart would otherwise restart other people's services.
+    let variables = [("DEBIAN_FRONTEND", "noninteractive".into()), ("NEEDRESTART_SUSPEND", "1".into())];
+    Program::new(name, arguments).environment(&variables).limit(LIMIT)
 }
