@@ -85,7 +85,7 @@ impl Election {
     }
 
     /// Waits until the Lease is ours, and returns a moment before the write that made it so.
-    pub(crate) async fn win(&self) -> Instant {
+    pub(crate) async fn win(self) -> Instant {
         let (mut sighting, mut log, mut last_holder) = (Sighting::default(), FailureLog::default(), String::new());
         loop {
             let started = Instant::now();
@@ -121,7 +121,7 @@ impl Election {
     }
 
     /// Lets a standby take over at once, if the Lease is ours.
-    pub(crate) async fn release(&self) {
+    pub(crate) async fn release(self) {
         let release = async {
             loop {
                 let Some(mut lease) = self.read().await? else { return Ok(()) };

@@ -12,6 +12,7 @@ mod call;
 mod election;
 mod metrics;
 mod observe;
+mod own_thread;
 mod resource;
 mod term;
 
@@ -29,6 +30,7 @@ use tracing::{info, warn};
 
 use election::Election;
 use metrics::Metrics;
+use own_thread::OwnThread;
 
 /// A Lease states its duration in whole seconds; a longer one than this would leave a cluster unattended.
 const LEASE_RANGE: std::ops::RangeInclusive<Duration> = Duration::from_secs(1)..=Duration::from_secs(3600);
@@ -65,32 +67,37 @@ pub async fn run(mut config: Config, options: Options) -> anyhow::Result<()> {
         server.spawn(metrics::serve(listener, metrics.clone()));
     }
 
-    let election = Election::new(connect(&config)?, options.lease)?;
+    // Reading a large cluster keeps every other thread busy. A renewal that waited for it would end the term, and the
+    // next term would read the cluster again.
+    let thread = OwnThread::start("election").context("cannot start a thread")?;
+    let own_config = config.clone();
+    let election = Election::new(thread.run(async move { connect(&own_config) }).await??, options.lease)?;
     info!("campaigning as {} at {}", election.identity(), config.cluster_url);
     let result = tokio::select! {
-        Err(error) = serve_terms(&config, &election, &metrics) => Err(error),
+        Err(error) = serve_terms(&config, &election, &thread, &metrics) => Err(error),
         Some(stopped) = server.join_next() => stopped?.context("the metrics server stopped"),
         _ = terminate.recv() => Ok(()),
         _ = interrupt.recv() => Ok(()),
     };
-    election.release().await;
+    thread.run(election.release()).await?;
     result
 }
 
-async fn serve_terms(config: &Config, election: &Election, metrics: &Metrics) -> anyhow::Result<Infallible> {
+async fn serve_terms(
+    config: &Config,
+    election: &Election,
+    thread: &OwnThread,
+    metrics: &Metrics,
+) -> anyhow::Result<Infallible> {
     loop {
-        let won_at = election.win().await;
-        // In a task of its own, so that a long plan cannot delay a renewal.
-        let mut renewal = JoinSet::new();
-        renewal.spawn(election.clone().keep(won_at));
+        let won_at = thread.run(election.clone().win()).await?;
         // New connections: those of the last term may have died with it.
         let client = connect(config)?;
         let cause = tokio::select! {
             biased;
-            Some(lost) = renewal.join_next() => lost.unwrap_or_else(|error| error.to_string()),
+            lost = thread.run(election.clone().keep(won_at)) => lost?,
             cause = term::serve(client, election.identity(), metrics) => cause,
         };
-        renewal.shutdown().await;
         warn!("no longer leading: {cause}");
         tokio::time::sleep(PAUSE_BETWEEN_TERMS).await;
     }
