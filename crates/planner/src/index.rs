@@ -15,6 +15,8 @@ pub(crate) enum Index {
     InstancesByAddress,
     /// Has one bucket, with the empty name.
     DeletedInstances,
+    /// Those of them that are not marked as abandoned; one bucket too.
+    UnabandonedDeletions,
     HostsByGroup,
     HostsByJoin,
     HostsByAddress,
@@ -29,9 +31,11 @@ impl Index {
             Self::NodesByGroup | Self::NodesByAddress => Kind::Node,
             Self::PodsByNode => Kind::Pod,
             Self::VolumesByTie => Kind::LocalVolume,
-            Self::InstancesByGroup | Self::InstancesByJoin | Self::InstancesByAddress | Self::DeletedInstances => {
-                Kind::Instance
-            }
+            Self::InstancesByGroup
+            | Self::InstancesByJoin
+            | Self::InstancesByAddress
+            | Self::DeletedInstances
+            | Self::UnabandonedDeletions => Kind::Instance,
             Self::HostsByGroup | Self::HostsByJoin | Self::HostsByAddress | Self::HostsByInstance => Kind::Host,
             Self::OpenOperationsByNode => Kind::Operation,
             Self::BundlesByGroup => Kind::Bundle,
@@ -58,6 +62,9 @@ impl Index {
                 }
                 if instance.metadata.deletion_timestamp.is_some() {
                     buckets.push((Self::DeletedInstances, String::new()));
+                    if !instance.status.as_ref().is_some_and(|status| status.abandoned) {
+                        buckets.push((Self::UnabandonedDeletions, String::new()));
+                    }
                 }
             }
             Object::Host(host) => {

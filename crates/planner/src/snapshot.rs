@@ -57,6 +57,7 @@ impl Key {
 #[derive(Default)]
 pub(crate) struct Snapshot {
     tables: BTreeMap<Kind, Table>,
+    is_synced: bool,
     indexes: BTreeMap<Index, BTreeMap<String, BTreeSet<Arc<str>>>>,
     pub resolved: Resolved,
     pub rendered: BTreeMap<String, Result<Rendered, Reason>>,
@@ -82,6 +83,7 @@ impl Snapshot {
             Event::Listing(kind) => {
                 let table = self.tables.entry(kind).or_default();
                 (table.lists, table.is_listed) = (table.lists.wrapping_add(1), false);
+                self.is_synced = false;
             }
             Event::Seen(mut object) => {
                 object.trim();
@@ -95,6 +97,7 @@ impl Snapshot {
                 for name in unseen.map(|(name, _)| name.clone()).collect::<Vec<_>>() {
                     self.remove(kind, &name, scopes);
                 }
+                self.is_synced = Kind::all().all(|kind| self.is_listed(kind));
             }
         }
     }
@@ -210,7 +213,7 @@ impl Snapshot {
     }
 
     pub fn is_synced(&self) -> bool {
-        Kind::all().all(|kind| self.is_listed(kind))
+        self.is_synced
     }
 
     fn object(&self, kind: Kind, name: &str) -> Option<&Object> {

@@ -38,7 +38,8 @@ pub(super) fn judge<'a>(view: &View<'a>, machine: &Machine<'a>) -> Option<Deleti
         Some("its NodeGroup is gone too")
     } else if view.credentials(&instance.spec.credentials_ref.name).is_none() {
         Some("its SSHCredentials are gone too")
-    } else if is_abandoned(instance) || companions(view, instance, deleted_at).next().is_some() {
+    } else if is_abandoned(instance) || companions(view, Index::DeletedInstances, instance, deleted_at).next().is_some()
+    {
         Some("it was deleted together with other manifests")
     } else {
         None
@@ -54,13 +55,13 @@ pub(super) fn judge<'a>(view: &View<'a>, machine: &Machine<'a>) -> Option<Deleti
 /// An abandoned instance is the evidence against its companions, so it stays until they are marked too.
 pub(super) fn may_let_go<'a>(view: &View<'a>, instance: &'a StaticInstance) -> bool {
     let is_judged = |other: &'a StaticInstance| {
-        is_abandoned(other)
-            || Machine::of_instance(view, other)
-                .is_none_or(|machine| matches!(judge(view, &machine), Some(Deletion::Meant)))
+        Machine::of_instance(view, other).is_none_or(|machine| matches!(judge(view, &machine), Some(Deletion::Meant)))
     };
     is_abandoned(instance)
         && has_settled(view, instance)
-        && deleted_at(instance).is_some_and(|deleted_at| companions(view, instance, deleted_at).all(is_judged))
+        && deleted_at(instance).is_some_and(|deleted_at| {
+            companions(view, Index::UnabandonedDeletions, instance, deleted_at).all(is_judged)
+        })
 }
 
 fn deleted_at(instance: &StaticInstance) -> Option<Timestamp> {
@@ -78,10 +79,11 @@ fn has_settled(view: &View<'_>, instance: &StaticInstance) -> bool {
 
 fn companions<'a>(
     view: &View<'a>,
+    among: Index,
     instance: &'a StaticInstance,
     at: Timestamp,
 ) -> impl Iterator<Item = &'a StaticInstance> {
-    view.find::<StaticInstance>(Index::DeletedInstances, "").filter(move |other| {
+    view.find::<StaticInstance>(among, "").filter(move |other| {
         other.metadata.name != instance.metadata.name
             && deleted_at(other).is_some_and(|then| then.duration_since(at).abs() <= TOGETHER)
     })

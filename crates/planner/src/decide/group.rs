@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 
 use drover_api::deckhouse::node_group::{NodeGroup, NodeType};
-use drover_api::hash::short_id;
 use drover_api::names;
 use drover_api::operation::{Cause, Operation, Phase};
 use jiff::SignedDuration;
@@ -70,7 +69,7 @@ fn publish_bundles<'a>(
 fn publish_script(view: &View<'_>, group: &str, terms: GroupTerms<'_>) -> Option<Action> {
     let resolved = view.resolved();
     let api = &resolved.settings.as_ref().ok().filter(|_| terms.spec.node_type != NodeType::CloudEphemeral)?.api;
-    let inputs = short_id(&[env!("CARGO_PKG_VERSION"), &serde_json::to_string(&(api, &resolved.agents)).ok()?]);
+    let inputs = resolved.script_inputs.clone();
     let script = view.get::<JoinScript>(Kind::JoinScript, &names::join_script_secret(group));
     if script.is_some_and(|script| script.inputs == inputs && !view.reached(script.renew_at)) {
         return None;

@@ -49,7 +49,7 @@ pub(super) fn reserve(view: &View<'_>, reservations: &mut Vec<Reservation>) {
         let promised = reservations.iter().filter(|reservation| reservation.group == group).count();
         let lacking = (wanted.count as usize).saturating_sub(members(view, group).len() + promised);
         let room = lacking.min(MOST_RESERVATIONS.saturating_sub(reservations.len()));
-        if room == 0 {
+        if room == 0 || has_uncounted_node(view, group) {
             continue;
         }
         let mut candidates: Vec<_> = selected(view, wanted)
@@ -80,6 +80,20 @@ pub(super) fn reserve(view: &View<'_>, reservations: &mut Vec<Reservation>) {
     }
 }
 
+/// A node whose Host is yet to be restored, or to follow it into the group, may be the one that the group lacks.
+fn has_uncounted_node(view: &View<'_>, group: &str) -> bool {
+    let counted: BTreeSet<&str> = view.hosts_in(group).map(|host| name(&host.metadata)).collect();
+    view.nodes_in(group).filter(|node| !counted.contains(node.id.name.as_str())).any(|node| {
+        node.stored_identity().is_some_and(|identity| {
+            identity.instance.is_some()
+                && match view.host(&node.id.name) {
+                    Some(host) => host.spec.identity.join_id == identity.join_id,
+                    None => view.host_of_join(&identity.join_id).is_none(),
+                }
+        })
+    })
+}
+
 /// A node that is handed over stays in the group that it is in, as far as that is known before the host is asked.
 fn fits_group(view: &View<'_>, candidate: &StaticInstance, group: &str) -> bool {
     if annotation(&candidate.metadata, names::SKIP_BOOTSTRAP_ANNOTATION).is_none() {
@@ -93,6 +107,7 @@ fn fits_group(view: &View<'_>, candidate: &StaticInstance, group: &str) -> bool 
 #[derive(Default)]
 pub(super) struct Surplus<'a> {
     pub chosen: Vec<Machine<'a>>,
+    chosen_joins: BTreeSet<Option<&'a str>>,
     /// How many more should go, and the hosts that were passed over.
     pub left_over: usize,
     pub protected: Names,
@@ -100,7 +115,7 @@ pub(super) struct Surplus<'a> {
 
 impl Surplus<'_> {
     pub fn includes(&self, machine: &Machine<'_>) -> bool {
-        self.chosen.iter().any(|chosen| chosen.join_id == machine.join_id)
+        self.chosen_joins.contains(&machine.join_id)
     }
 }
 
@@ -111,6 +126,8 @@ pub(super) fn surplus<'a>(view: &View<'a>, group: &str) -> Surplus<'a> {
         return Surplus::default();
     };
     let staying: Vec<_> = (view.instances_in(group).filter_map(|instance| Machine::of_instance(view, instance)))
+        // A node that was moved to another group is that one's, though its claim has yet to follow.
+        .filter(|machine| machine.group() == group || view.group(machine.group()).is_none())
         .filter(|machine| !is_leaving_anyway(view, machine))
         .collect();
     let excess = staying.len().saturating_sub(count);
@@ -133,6 +150,7 @@ pub(super) fn surplus<'a>(view: &View<'a>, group: &str) -> Surplus<'a> {
     chosen.truncate(excess);
     Surplus {
         left_over: excess - chosen.len(),
+        chosen_joins: chosen.iter().map(|machine| machine.join_id).collect(),
         chosen,
         protected: protected.iter().map(|machine| machine.name).collect(),
     }

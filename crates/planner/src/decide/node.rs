@@ -48,7 +48,7 @@ fn patch_node<'a>(view: &View<'a>, node: &'a Node) -> Option<Action> {
 /// Returns the group if the node enters it with this patch.
 fn put_template<'a>(view: &View<'a>, machine: &Machine<'a>, node: &'a Node, patch: &mut NodePatch) -> Option<&'a str> {
     // A new node goes where its Host says. From then on its label decides, which only an administrator can write.
-    let newcomer = machine.host.filter(|_| node.stored_identity().is_none());
+    let newcomer = machine.host.filter(|_| node.stored_join_id().is_none());
     if newcomer.is_some_and(|host| !may_take_pods(view, machine, host)) {
         return None;
     }
@@ -111,7 +111,7 @@ fn tend_host<'a>(view: &View<'a>, host: &'a Host) -> Option<Action> {
             return Some(Action::delete(Kind::Host, &id).guarded(node_as_seen(view, machine.name)));
         }
     }
-    let member = machine.node.filter(|node| node.stored_identity().is_some());
+    let member = machine.node.filter(|node| node.stored_join_id().is_some());
     let mut spec = host.spec.clone();
     if let Some(group) = member.and_then(Node::group).filter(|group| view.group(group).is_some()) {
         spec.group = group.into();
@@ -139,8 +139,9 @@ fn restore_host(view: &View<'_>, node: &Node) -> Option<Action> {
 fn tend_account(view: &View<'_>, name: &str) -> Option<Action> {
     let (host, account) = (view.host(name), view.account(name));
     if let Some(account) = account {
-        let rightful = host.map(|host| host.spec.identity.clone()).or_else(|| view.node(name)?.stored_identity());
-        if rightful.is_none_or(|identity| identity.join_id != account.join_id) {
+        let rightful =
+            host.map(|host| host.spec.identity.join_id.as_str().into()).or_else(|| view.node(name)?.stored_join_id());
+        if rightful.is_none_or(|join_id| join_id != account.join_id) {
             return Some(Action::delete(Kind::Account, &account.id).guarded(node_as_seen(view, name)));
         }
     }

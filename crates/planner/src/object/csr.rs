@@ -93,3 +93,54 @@ impl CertificateRequest {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use rcgen::{CertificateParams, DistinguishedName, DnType, KeyPair, SanType};
+
+    use super::*;
+
+    fn request(names: Vec<SanType>) -> rcgen::CertificateSigningRequest {
+        let mut params = CertificateParams::default();
+        params.distinguished_name = DistinguishedName::new();
+        params.distinguished_name.push(DnType::OrganizationName, "system:nodes");
+        params.distinguished_name.push(DnType::CommonName, "system:node:a");
+        params.subject_alt_names = names;
+        params.serialize_request(&KeyPair::generate().unwrap()).unwrap()
+    }
+
+    fn parsed(names: Vec<SanType>) -> CertificateRequest {
+        CertificateRequest::parse(request(names).pem().unwrap().as_bytes()).unwrap()
+    }
+
+    #[test]
+    fn the_subject_and_every_alternative_name_are_read() {
+        let addresses: Vec<IpAddr> = vec!["10.0.0.5".parse().unwrap(), "fd00::5".parse().unwrap()];
+        let names = addresses.iter().copied().map(SanType::IpAddress);
+        let expected = CertificateRequest {
+            common_names: vec!["system:node:a".into()],
+            organizations: vec!["system:nodes".into()],
+            dns_names: vec!["a".into()],
+            addresses: addresses.clone(),
+            has_other_names: false,
+        };
+        assert_eq!(parsed(names.chain([SanType::DnsName("a".try_into().unwrap())]).collect()), expected);
+        assert!(parsed(vec![SanType::URI("spiffe://a".try_into().unwrap())]).has_other_names);
+    }
+
+    #[test]
+    fn a_request_that_was_altered_or_comes_with_another_is_not_read() {
+        use base64::Engine;
+        let parse = |der: &[u8], copies| {
+            let encoded = base64::engine::general_purpose::STANDARD.encode(der);
+            let pem = format!("-----BEGIN CERTIFICATE REQUEST-----\n{encoded}\n-----END CERTIFICATE REQUEST-----\n");
+            CertificateRequest::parse(pem.repeat(copies).as_bytes())
+        };
+        let mut der = request(Vec::new()).der().to_vec();
+        assert!(parse(&der, 1).is_some());
+        assert_eq!(parse(&der, 2), None);
+        let name = der.windows(6).position(|window| window == b"node:a").unwrap();
+        der[name + 5] = b'b';
+        assert_eq!(parse(&der, 1), None);
+    }
+}

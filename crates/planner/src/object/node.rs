@@ -1,3 +1,4 @@
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use drover_api::host::Identity;
@@ -92,10 +93,19 @@ impl Node {
         serde_json::from_str(self.annotations.get(names::HOST_ANNOTATION)?).ok()
     }
 
+    /// The join ID in [`Self::stored_identity`]. Each plan of a group asks every member, so it spares the parser.
+    pub fn stored_join_id(&self) -> Option<Cow<'_, str>> {
+        let as_written = self.annotations.get(names::HOST_ANNOTATION)?.strip_prefix(r#"{"joinID":""#);
+        match as_written.and_then(|rest| rest.split_once('"')) {
+            Some((join_id, _)) => Some(join_id.into()),
+            None => Some(self.stored_identity()?.join_id.into()),
+        }
+    }
+
     /// Whether this is the Node of that machine, and not another's under the same name.
     pub fn belongs_to(&self, identity: &Identity) -> bool {
-        match self.stored_identity() {
-            Some(stored) => stored.join_id == identity.join_id,
+        match self.stored_join_id() {
+            Some(stored) => stored == identity.join_id,
             None => self.machine_id == identity.machine_id,
         }
     }

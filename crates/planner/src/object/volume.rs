@@ -34,3 +34,26 @@ impl LocalVolume {
 fn spans_nodes(key: &str) -> bool {
     ["zone", "region", "/os", "/arch"].iter().any(|ending| key.ends_with(ending))
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn ties(mut spec: Value, keys: &[&str]) -> Option<Vec<String>> {
+        let terms: Vec<_> = keys.iter().map(|key| json!({"key": key, "operator": "In", "values": ["a"]})).collect();
+        spec["nodeAffinity"] = json!({"required": {"nodeSelectorTerms": [{"matchExpressions": terms}]}});
+        let volume = serde_json::from_value(json!({"metadata": {"name": "data"}, "spec": spec})).unwrap();
+        LocalVolume::holding_data(volume).map(|volume| volume.ties)
+    }
+
+    #[test]
+    fn a_volume_is_local_if_it_was_claimed_and_only_one_node_reaches_it() {
+        let (zone, claimed) = ("topology.kubernetes.io/zone", json!({"claimRef": {}}));
+        assert_eq!(ties(claimed.clone(), &[zone, "topolvm.io/node"]).unwrap(), ["topolvm.io/node=a"]);
+        assert_eq!(ties(claimed, &[zone]), None);
+        assert_eq!(ties(json!({"claimRef": {}, "local": {"path": "/data"}}), &[zone]).unwrap(), [format!("{zone}=a")]);
+        assert_eq!(ties(json!({"local": {"path": "/data"}}), &["kubernetes.io/hostname"]), None);
+    }
+}

@@ -10,6 +10,7 @@ use drover_api::agent_store::{self, AgentIndex};
 use drover_api::bundle::Bundle;
 use drover_api::deckhouse::node_group::NodeGroupSpec;
 use drover_api::fleet::{FleetConfig, FleetConfigSpec, Proxy, Registry, SourcedSetting};
+use drover_api::hash::short_id;
 use drover_api::names;
 use drover_api::secret::Secret;
 use drover_api::settings::{ApiAccess, Login, ProxySettings, RegistrySettings, Settings, Version};
@@ -35,6 +36,8 @@ pub(crate) struct Resolved {
     pub shown: Vec<SourcedSetting>,
     pub pinned_version: Option<Version>,
     pub agents: AgentIndex,
+    /// A digest of what join scripts are made from.
+    pub script_inputs: String,
     pub join_timeout: SignedDuration,
     pub cleanup_timeout: SignedDuration,
 }
@@ -46,6 +49,7 @@ impl Default for Resolved {
             shown: Vec::new(),
             pinned_version: None,
             agents: AgentIndex::new(),
+            script_inputs: String::new(),
             join_timeout: DEFAULT_JOIN_TIMEOUT,
             cleanup_timeout: DEFAULT_CLEANUP_TIMEOUT,
         }
@@ -89,7 +93,10 @@ pub(crate) fn resolve(snapshot: &Snapshot) -> Resolved {
     };
     let join = timeout(timeouts.join, "timeouts.join", DEFAULT_JOIN_TIMEOUT);
     let cleanup = timeout(timeouts.cleanup, "timeouts.cleanup", DEFAULT_CLEANUP_TIMEOUT);
+    let api = settings.as_ref().ok().map(|settings| &settings.api);
+    let script_inputs = serde_json::to_string(&(api, &agents)).unwrap_or_default();
     Resolved {
+        script_inputs: short_id(&[env!("CARGO_PKG_VERSION"), &script_inputs]),
         settings: join.clone().and(cleanup.clone()).and(settings),
         shown: resolver.shown,
         pinned_version,

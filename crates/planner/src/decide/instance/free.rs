@@ -7,10 +7,10 @@ use drover_api::status::{NameReference, time};
 
 use super::Turn;
 use super::ssh::{self, Attempt};
-use crate::action::SshWork;
+use crate::action::{Action, SshWork};
 use crate::decide::machine::Machine;
 use crate::index::Index;
-use crate::object::{annotation, created, label, name};
+use crate::object::{Kind, Node, Readiness, annotation, created, label, name};
 use crate::view::View;
 use crate::why::Why;
 
@@ -23,6 +23,7 @@ pub fn is_claimable<'a>(view: &View<'a>, instance: &'a StaticInstance) -> bool {
     instance.metadata.deletion_timestamp.is_none()
         && blocker(view, instance).is_none()
         && own_host(view, instance).is_none()
+        && stray_node(view, instance).is_none_or(|node| node.readiness != Readiness::Silent)
         && status.retry.as_ref().is_none_or(|retry| ssh::is_due(view, instance, retry))
 }
 
@@ -73,6 +74,18 @@ fn own_host<'a>(view: &View<'a>, instance: &StaticInstance) -> Option<&'a Host> 
     })
 }
 
+/// The Node that the kubelet of a set-aside host registered when it came back. It never took a pod, and it would
+/// keep the cleaned host from having its own name.
+fn stray_node<'a>(view: &View<'a>, instance: &StaticInstance) -> Option<&'a Node> {
+    let facts = instance.status.as_ref().filter(|status| status.released_at.is_some())?.facts.as_ref()?;
+    view.node(&facts.node_name).filter(|node| {
+        node.machine_id == facts.machine_id
+            && node.is_uninitialized()
+            && node.group().is_none()
+            && view.host(&node.id.name).is_none()
+    })
+}
+
 impl<'a> Turn<'_, 'a> {
     pub(super) fn tend_free(&mut self) -> Option<Why> {
         self.status.node_ref = None;
@@ -87,6 +100,9 @@ impl<'a> Turn<'_, 'a> {
             self.resume(host);
             return None;
         }
+        // Silence shows that the kubelet is gone, and is not that of a join whose Host the snapshot lacks.
+        let stray = stray_node(self.view, self.instance).filter(|node| node.readiness == Readiness::Silent);
+        self.work = stray.map(|node| Action::delete(Kind::Node, &node.id));
         self.status.retry.take_if(|retry| retry.inputs != ssh::inputs(self.view, self.instance));
         blocker(self.view, self.instance).or(self.last_failure())
     }

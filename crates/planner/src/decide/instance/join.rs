@@ -158,7 +158,7 @@ impl<'a> Turn<'_, 'a> {
 
     fn serve(&mut self, machine: &Machine<'a>) -> Option<Why> {
         if self.step() == Some(ClaimStep::Register)
-            && machine.serving_node().is_some_and(|node| node.stored_identity().is_some())
+            && machine.serving_node().is_some_and(|node| node.stored_join_id().is_some())
         {
             self.go_to(ClaimStep::Serve);
         }
