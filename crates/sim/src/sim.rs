@@ -17,10 +17,10 @@ use crate::term::Term;
 
 /// How soon servers and the scheduler react to a change, and how often they look when there is none.
 const BUSY_TICK: SignedDuration = SignedDuration::from_millis(500);
-const IDLE_TICK: SignedDuration = SignedDuration::from_secs(30);
+const IDLE_TICK: SignedDuration = SignedDuration::from_mins(2);
 const LONGEST_ELECTION: SignedDuration = SignedDuration::from_secs(15);
 /// A full plan costs many incremental ones, and what those miss stays missed for a while.
-const FULL_PLAN_PERCENT: usize = 10;
+const FULL_PLAN_PERCENT: usize = 5;
 
 pub struct Sim {
     pub cluster: Cluster,

@@ -189,6 +189,12 @@ fn mend(cluster: &mut Cluster, name: &str) {
         || instance.is_some_and(|it| it.phase() == InstancePhase::Error)
     {
         cluster.reuse(name);
+    } else if host.is_some_and(|host| host.spec.revision.is_none()) && node.is_some_and(|it| !server.is_behind(it)) {
+        // It was cleaned by hand while it had no Host to say so on, and a restored Host installs nothing.
+        cluster.retire(name);
+    } else if node.is_none() && server.facts.foreign_kubelet.is_some() && server.join_id().is_none() {
+        // It was forgotten with its own kubelet still on it.
+        harm(cluster, name, Server::reinstall);
     } else if host.is_none() && server.join_id().is_some() && status.leftover.is_none() {
         run_cleanup_script(cluster, name);
     } else if let Some(host) = host.filter(|_| name == MANUAL && server.own_host(&cluster.store).is_none()) {

@@ -53,6 +53,8 @@ pub(super) struct Recent {
     members: Spans<(String, String)>,
     /// Group, node, and whether it is in service.
     service: Spans<(String, String, bool)>,
+    /// The group and join ID of each Node that came from a StaticInstance.
+    linked_nodes: BTreeMap<String, (String, String)>,
 }
 
 impl Recent {
@@ -60,6 +62,13 @@ impl Recent {
         let (store, now) = (&cluster.store, cluster.store.now);
         let touches = |kinds: &[Kind]| changes.iter().any(|change| kinds.contains(&change.kind));
         self.now = now;
+        for change in changes.iter().filter(|change| change.kind == Kind::Node) {
+            self.linked_nodes.remove(&change.name);
+            self.linked_nodes.extend(change.after::<Node>().and_then(|node| {
+                let identity = node.stored_identity().filter(|identity| identity.instance.is_some())?;
+                Some((change.name.clone(), (node.group()?.into(), identity.join_id)))
+            }));
+        }
         if touches(&[Kind::Group]) {
             self.terms.set(now, store.all::<NodeGroup>().map(terms));
         }
@@ -73,11 +82,10 @@ impl Recent {
         if touches(&[Kind::Instance, Kind::Host, Kind::Node]) {
             let claims = store.all::<StaticInstance>().filter_map(StaticInstance::claim);
             let claims: Vec<_> = claims.map(|claim| (claim.group.clone(), claim.join_id.clone())).collect();
-            let hosts = store.all::<Host>().map(|host| (host.spec.group.clone(), host.spec.identity.clone()));
-            let nodes = store.all::<Node>().filter_map(|node| Some((node.group()?.into(), node.stored_identity()?)));
-            let linked = hosts.chain(nodes).filter(|(_, identity)| identity.instance.is_some());
+            let hosts = store.all::<Host>().filter(|host| host.spec.identity.instance.is_some());
+            let hosts = hosts.map(|host| (host.spec.group.clone(), host.spec.identity.join_id.clone()));
             // Where they differ the Node's label wins, since it comes last.
-            let all = claims.iter().cloned().chain(linked.map(|(group, identity)| (group, identity.join_id)));
+            let all = claims.iter().cloned().chain(hosts).chain(self.linked_nodes.values().cloned());
             let group_of: BTreeMap<_, _> = all.map(|(group, join_id)| (join_id, group)).collect();
             self.members.set(now, group_of.into_iter().map(|(join_id, group)| (group, join_id)));
             self.claims.set(now, claims.into_iter());

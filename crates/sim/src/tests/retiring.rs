@@ -1,0 +1,137 @@
+use drover_planner::object::Node;
+
+use super::*;
+use crate::check;
+
+/// Every node has pods, and none may be evicted.
+fn joined_and_pinned(servers: usize) -> Sim {
+    let mut sim = joined(servers);
+    (sim.cluster.workload.replicas, sim.cluster.workload.min_available) = (10 * servers, 10 * servers);
+    sim.wait(1);
+    sim
+}
+
+fn retire(sim: &mut Sim, nodes: &[&str]) {
+    nodes.iter().for_each(|node| sim.cluster.retire(node));
+    sim.wait(10);
+}
+
+#[test]
+fn a_lower_count_takes_a_node_that_is_down_first() {
+    let mut sim = joined(3);
+    sim.server("host-1").is_on = false;
+    sim.wait(5);
+    sim.scale(2);
+    sim.wait(120);
+    assert_eq!(sim.nodes(), ["host-2", "host-3"]);
+    assert_says(&sim.reason("host-1"), "SetAside", "drover reuse");
+}
+
+#[test]
+fn a_lower_count_leaves_a_node_with_a_local_volume_until_it_is_named() {
+    let mut sim = joined(2);
+    sim.cluster.add_local_volume("host-2");
+    sim.scale(0);
+    assert_eq!(sim.nodes(), ["host-2"]);
+    assert!(sim.group_error().contains("host-2 hold local volumes"), "{}", sim.group_error());
+    retire(&mut sim, &["host-2"]);
+    assert!(sim.nodes().is_empty());
+}
+
+#[test]
+fn the_budget_names_who_holds_it_and_can_be_raised() {
+    let mut sim = joined_and_pinned(3);
+    retire(&mut sim, &["host-1", "host-2"]);
+    assert_says(&sim.progress("host-2").1, "BudgetInUse", "at work on host-1");
+    sim.cluster.set_budget(GROUP, 2);
+    sim.wait(5);
+    assert_eq!(sim.progress("host-2").0, Phase::Draining);
+}
+
+#[test]
+fn a_node_that_is_down_uses_up_the_budget() {
+    let mut sim = joined(2);
+    sim.server("host-2").is_on = false;
+    sim.wait(5);
+    retire(&mut sim, &["host-1"]);
+    assert_says(&sim.progress("host-1").1, "BudgetInUse", "down or cordoned: host-2");
+}
+
+#[test]
+fn nodes_that_are_down_draw_on_the_repair_limit() {
+    let mut sim = joined(3);
+    sim.cluster.servers.values_mut().for_each(|server| server.is_on = false);
+    sim.wait(5);
+    retire(&mut sim, &["host-1", "host-2", "host-3"]);
+    assert_eq!((sim.progress("host-1").0, sim.progress("host-2").0), (Phase::Cleaning, Phase::Cleaning));
+    assert_says(&sim.progress("host-3").1, "RepairLimitInUse", "2 nodes");
+}
+
+#[test]
+fn a_blocked_drain_names_the_budget_and_a_higher_count_undoes_it() {
+    let mut sim = joined_and_pinned(1);
+    sim.scale(0);
+    assert_says(&sim.progress("host-1").1, "EvictionRefused", "budget web");
+    assert!(sim.cluster.store.get::<Node>("host-1").unwrap().unschedulable);
+    sim.scale(1);
+    check::at_rest(&sim.cluster).unwrap();
+}
+
+#[test]
+fn a_drain_that_times_out_is_not_a_drain() {
+    let mut sim = joined(1);
+    (sim.cluster.workload.replicas, sim.cluster.workload.hangs) = (1, true);
+    sim.wait(1);
+    retire(&mut sim, &["host-1"]);
+    sim.wait(3600);
+    let (phase, reason) = sim.progress("host-1");
+    assert_eq!(phase, Phase::Draining);
+    assert_says(&reason, "DrainTimedOut", "default/web-0");
+}
+
+#[test]
+fn a_dead_node_with_a_stateful_pod_stays_until_it_is_forgotten() {
+    let mut sim = joined(1);
+    (sim.cluster.workload.replicas, sim.cluster.workload.stateful) = (1, 1);
+    sim.wait(1);
+    sim.server("host-1").is_on = false;
+    sim.scale(0);
+    sim.wait(600);
+    assert_says(&sim.progress("host-1").1, "PodsUnconfirmed", "drover forget host-1");
+    sim.cluster.forget("host-1");
+    sim.wait(10);
+    assert!(sim.nodes().is_empty());
+}
+
+#[test]
+fn one_deleted_instance_retires_its_host_and_two_together_do_not() {
+    let mut sim = joined(3);
+    sim.cluster.delete_instance("host-1");
+    sim.wait(30);
+    assert_eq!(sim.nodes(), ["host-2", "host-3"]);
+    sim.cluster.delete_instance("host-2");
+    sim.wait(2);
+    sim.cluster.delete_instance("host-3");
+    sim.wait(60);
+    assert_eq!(sim.nodes(), ["host-2", "host-3"]);
+    assert!(sim.cluster.store.names(Kind::Instance).is_empty());
+}
+
+#[test]
+fn history_keeps_the_latest_two_hundred_operations() {
+    let mut sim = pool(0);
+    let control = sim.cluster.add_server("control");
+    control.join_by_other_means();
+    control.is_control_plane = true;
+    sim.wait(1);
+    retire(&mut sim, &["control"]);
+    let oldest = sim.cluster.store.names(Kind::Operation).remove(0);
+    for _ in 0..200 {
+        sim.cluster.retire("control");
+        sim.wait(1);
+    }
+    sim.wait(5);
+    let history = sim.cluster.store.names(Kind::Operation);
+    assert_eq!(history.len(), 200);
+    assert!(!history.contains(&oldest));
+}
