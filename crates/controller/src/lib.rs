@@ -9,6 +9,7 @@ pub mod ssh;
 mod act;
 mod backoff;
 mod call;
+mod definition;
 mod election;
 mod metrics;
 mod observe;
@@ -96,7 +97,8 @@ async fn serve_terms(
         let cause = tokio::select! {
             biased;
             lost = thread.run(election.clone().keep(won_at)) => lost?,
-            cause = term::serve(client, election.identity(), metrics) => cause,
+            cause = term::serve(client.clone(), election.identity(), metrics) => cause,
+            never = definition::release_instances_when_deleted(client) => match never {},
         };
         warn!("no longer leading: {cause}");
         tokio::time::sleep(PAUSE_BETWEEN_TERMS).await;

@@ -3,6 +3,7 @@
 //! Every action may be repeated, lost or late. Whoever carries one out makes one attempt and decides nothing.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use drover_api::agent_store::AgentIndex;
@@ -44,6 +45,10 @@ pub enum Guard {
     NoPodsBut { node: String, uids: Vec<String> },
     /// The StaticInstance is at this very version.
     InstanceIs(Id),
+    /// The NodeGroup or SSHCredentials of this name exist, and are not being deleted.
+    Exists(Kind, String),
+    /// No StaticInstance but this one has a deletion time in the range.
+    DeletedAlone { instance: String, during: RangeInclusive<Timestamp> },
 }
 
 /// A write with an [`Id`] is made on that resourceVersion or not at all.

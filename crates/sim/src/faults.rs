@@ -1,6 +1,5 @@
 //! What goes wrong between the planner and the cluster.
 
-use drover_planner::object::Kind;
 use jiff::SignedDuration;
 
 use crate::rng::Rng;
@@ -10,8 +9,6 @@ use crate::rng::Rng;
 pub const STALENESS: SignedDuration = SignedDuration::from_secs(20);
 const LONGEST_LAG_SECONDS: usize = 12;
 const LONGEST_DELAY_SECONDS: usize = 6;
-/// The planner tells one deletion from many by waiting five seconds, so it assumes that manifests lag less.
-const LONGEST_MANIFEST_LAG: SignedDuration = SignedDuration::from_secs(4);
 
 /// The default is none. Chances are in percent.
 #[derive(Clone, Debug, Default)]
@@ -49,13 +46,6 @@ impl Faults {
             cut_connections: up_to(30),
             crashes: up_to(3),
             ..Self::default()
-        }
-    }
-
-    pub(crate) fn lag_of(&self, kind: Kind) -> SignedDuration {
-        match kind {
-            Kind::Group | Kind::Instance | Kind::Credentials => self.watch_lag.min(LONGEST_MANIFEST_LAG),
-            _ => self.watch_lag,
         }
     }
 }

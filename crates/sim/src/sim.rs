@@ -101,7 +101,7 @@ impl Sim {
     }
 
     pub fn relist(&mut self, kind: Kind) {
-        let due = self.now() + self.rng.delay(self.faults.lag_of(kind));
+        let due = self.now() + self.rng.delay(self.faults.watch_lag);
         self.terms.iter_mut().for_each(|term| term.list(&self.cluster.store, kind, due));
     }
 
@@ -211,7 +211,7 @@ impl Sim {
             }
             self.next_tick = self.next_tick.min(now + BUSY_TICK);
             for term in &mut self.terms {
-                term.send(change.kind, change.event(), now + self.rng.delay(self.faults.lag_of(change.kind)));
+                term.send(change.kind, change.event(), now + self.rng.delay(self.faults.watch_lag));
             }
         }
         self.checker.after_step(&self.cluster, &changes, is_by_controller)
@@ -222,7 +222,7 @@ impl Sim {
         let mut term = Term::new(self.cluster.take_gate(format!("controller-{}", self.elections)));
         self.publish(false)?;
         for kind in Kind::all() {
-            term.list(&self.cluster.store, kind, self.now() + self.rng.delay(self.faults.lag_of(kind) / 4));
+            term.list(&self.cluster.store, kind, self.now() + self.rng.delay(self.faults.watch_lag / 4));
         }
         self.terms.push(term);
         Ok(())

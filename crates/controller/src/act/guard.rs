@@ -9,6 +9,7 @@ use k8s_openapi::api::core::v1 as core;
 use kube::api::{ListParams, ObjectMeta};
 use kube::{Api, Client};
 
+use super::write::locate;
 use crate::call::{Halt, call};
 
 pub(super) async fn check(client: &Client, leader: &Leader, guard: &Guard) -> Result<(), Halt> {
@@ -31,6 +32,17 @@ pub(super) async fn check(client: &Client, leader: &Leader, guard: &Guard) -> Re
             let instances = Api::<StaticInstance>::all(client);
             let instance = call(&format!("read StaticInstance {}", id.name), instances.get_metadata(&id.name)).await?;
             Id::from(&instance.metadata) == *id
+        }
+        Guard::Exists(kind, name) => {
+            let objects = locate(*kind)?.api(&client);
+            let found = call(&format!("read {name}"), objects.get_metadata_opt(name)).await?;
+            found.is_some_and(|object| object.metadata.deletion_timestamp.is_none())
+        }
+        Guard::DeletedAlone { instance, during } => {
+            let instances = Api::<StaticInstance>::all(client);
+            let all = call("list StaticInstances", instances.list_metadata(&ListParams::default())).await?;
+            let others = all.into_iter().map(|it| it.metadata).filter(|it| it.name.as_ref() != Some(instance));
+            others.filter_map(|other| other.deletion_timestamp).all(|deleted| !during.contains(&deleted.0))
         }
     };
     if holds { Ok(()) } else { Err(Halt::Stale) }

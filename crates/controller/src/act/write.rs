@@ -139,7 +139,7 @@ fn version(id: &Id) -> Result<&str, Halt> {
     }
 }
 
-fn locate(kind: Kind) -> Result<Location, Halt> {
+pub(super) fn locate(kind: Kind) -> Result<Location, Halt> {
     Location::of(kind).ok_or_else(|| internal_error(format!("{kind:?} cannot be written")))
 }
 

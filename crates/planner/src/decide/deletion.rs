@@ -5,6 +5,8 @@ use drover_api::static_instance::StaticInstance;
 use jiff::{SignedDuration, Timestamp};
 
 use super::machine::Machine;
+use crate::action::Guard;
+use crate::attempts::later;
 use crate::index::Index;
 use crate::object::{Kind, Source, SourceData, name};
 use crate::view::View;
@@ -50,6 +52,20 @@ pub(super) fn judge<'a>(view: &View<'a>, machine: &Machine<'a>) -> Option<Deleti
         None if is_under_way || has_settled(view, instance) => Deletion::Meant,
         None => Deletion::Settling,
     })
+}
+
+/// Watches lag, so what makes a deletion look meant is read afresh before anything is drained for it.
+pub(super) fn confirmation(machine: &Machine<'_>) -> Option<[Guard; 3]> {
+    let instance = machine.instance?;
+    let at = deleted_at(instance)?;
+    Some([
+        Guard::Exists(Kind::Group, machine.group().into()),
+        Guard::Exists(Kind::Credentials, instance.spec.credentials_ref.name.clone()),
+        Guard::DeletedAlone {
+            instance: name(&instance.metadata).into(),
+            during: later(at, -TOGETHER)..=later(at, TOGETHER),
+        },
+    ])
 }
 
 /// An abandoned instance is the evidence against its companions, so it stays until they are marked too.

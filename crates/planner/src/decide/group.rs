@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use drover_api::deckhouse::node_group::{NodeGroup, NodeType};
+use drover_api::host::Host;
 use drover_api::names;
 use drover_api::operation::{Cause, Operation, Phase};
 use jiff::SignedDuration;
@@ -13,7 +14,7 @@ use super::{group_status, instance, operation, retirement};
 use crate::action::{Action, Effect};
 use crate::attempts::later;
 use crate::index::Index;
-use crate::object::{GroupRole, JoinScript, Kind, Published};
+use crate::object::{GroupRole, JoinScript, Kind, Node, Published};
 use crate::snapshot::GroupTerms;
 use crate::view::View;
 use crate::why::Why;
@@ -45,7 +46,14 @@ fn publish_bundles<'a>(
     let is_published = |revision: &str| published.iter().any(|bundle| bundle.revision == revision);
     let rendered = view.rendered(group).and_then(|rendered| rendered.as_ref().ok());
     let newest = rendered.map(|rendered| rendered.revision.as_str());
-    let in_use = view.hosts_in(group).filter_map(|host| host.spec.revision.as_deref()).chain(terms.target_revision);
+    let wanted = view.hosts_in(group).filter_map(|host| host.spec.revision.as_deref()).chain(terms.target_revision);
+    // Until a restored Host has its revision back, any bundle may be the one that its node runs.
+    let is_unknown = |node: &Node| {
+        let is_known = |host: &Host| host.spec.revision.is_some() || host.spec.identity.keeps_kubelet;
+        node.stored_join_id().is_some() && !view.host(&node.id.name).is_some_and(is_known)
+    };
+    let is_in_doubt = view.nodes_in(group).any(is_unknown);
+    let in_use = wanted.chain(published.iter().map(|bundle| bundle.revision.as_str()).filter(|_| is_in_doubt));
     let kept: BTreeSet<&str> = in_use.filter(|revision| is_published(revision)).chain(newest).collect();
 
     if let Some(rendered) = rendered.filter(|rendered| !is_published(&rendered.revision)) {

@@ -43,12 +43,12 @@ fn has_join_timed_out<'a>(view: &View<'a>, machine: &Machine<'a>) -> bool {
 pub(super) fn open_if_due<'a>(view: &View<'a>, machine: &Machine<'a>) -> Option<Action> {
     let cause = cause(view, machine)?;
     let last_reason = machine.instance.and_then(|instance| instance.status.as_ref()?.reason.as_ref());
-    open(
-        view,
-        machine,
-        cause,
-        last_reason.filter(|_| cause == Cause::JoinTimedOut).map(|reason| reason.message.clone()),
-    )
+    let evidence = last_reason.filter(|_| cause == Cause::JoinTimedOut).map(|reason| reason.message.clone());
+    let mut opening = open(view, machine, cause, evidence)?;
+    if cause == Cause::InstanceDeleted {
+        opening.guards.extend(deletion::confirmation(machine)?);
+    }
+    Some(opening)
 }
 
 /// `None` if the machine has an open Operation.

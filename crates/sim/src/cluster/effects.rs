@@ -25,6 +25,10 @@ impl Cluster {
             Guard::NotCordonedBy { node: name, operation } => node(name).and_then(Node::cordoned_by) != Some(operation),
             Guard::NoPodsBut { node, uids } => self.pods_on(node).all(|pod| uids.contains(&pod.uid)),
             Guard::InstanceIs(id) => self.store.id(Kind::Instance, &id.name).as_ref() == Some(id),
+            Guard::Exists(kind, name) => self.store.id(*kind, name).is_some(),
+            Guard::DeletedAlone { instance, during } => (self.store.all::<StaticInstance>().map(|it| &it.metadata))
+                .filter(|other| other.name.as_ref() != Some(instance))
+                .all(|other| other.deletion_timestamp.as_ref().is_none_or(|deleted| !during.contains(&deleted.0))),
         }
     }
 
