@@ -42,6 +42,8 @@ spec:
           ports: [{name: metrics, containerPort: 8080, protocol: TCP}]
           livenessProbe:
             httpGet: {path: /healthz, port: metrics}
+            # The leader answers between two plans.
+            timeoutSeconds: 10
           readinessProbe:
             httpGet: {path: /readyz, port: metrics}
           resources:

@@ -35,6 +35,9 @@ pub struct Connection {
     /// The kubeconfig context [default: the current one]
     #[arg(long, global = true, value_name = "NAME")]
     context: Option<String>,
+    /// The user to act as, such as system:serviceaccount:drover-system:drover-controller
+    #[arg(long = "as", global = true, value_name = "USER")]
+    impersonate: Option<String>,
 }
 
 impl Connection {
@@ -42,6 +45,7 @@ impl Connection {
         let mut config = self.load().await.map_err(|error| {
             anyhow!("cannot find the cluster: {error}; check --kubeconfig, --context and KUBECONFIG")
         })?;
+        config.auth_info.impersonate = self.impersonate.clone().or(config.auth_info.impersonate);
         // kube would repeat writes, and hide a 429 for minutes.
         config.default_retry = false;
         config.connect_timeout = Some(CONNECT_DEADLINE);

@@ -18,9 +18,10 @@ pub struct Controller {
 }
 
 impl Lab {
-    /// The `drover` of this build.
+    /// The `drover` of this build, or the one that `DROVER_LAB_PROGRAM` names.
     pub fn drover_command(&self) -> Result<Command> {
-        Ok(self.command(built_program("drover")?))
+        let chosen = std::env::var_os("DROVER_LAB_PROGRAM");
+        Ok(self.command(chosen.map_or_else(|| built_program("drover"), |path| Ok(path.into()))?))
     }
 
     /// Runs `drover`, and returns its standard output.

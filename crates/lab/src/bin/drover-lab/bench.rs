@@ -93,7 +93,10 @@ impl Bench<'_> {
                 kubectl.run_with_input(&["create", "--validate=false", "--filename=-"], &instance)?;
             }
         }
-        kubectl.wait_for(&format!("node {}", host.name()), is_ready)?;
+        // Until drover lifts its taint a Ready node takes no pod, so that counts too.
+        let is_in_service =
+            |node: &serde_json::Value| is_ready(node) && !node["spec"]["taints"].to_string().contains("uninitialized");
+        kubectl.wait_for(&format!("node {}", host.name()), is_in_service)?;
         let seconds = started.elapsed().as_secs_f64();
         if joiner == Joiner::Drover {
             let instance = format!("staticinstance {}", host.name());
