@@ -41,7 +41,7 @@ impl Lab {
         self.read("api-url")
     }
 
-    /// A file named as in kubeadm's `pki` folder: `ca.crt`, `ca.key`, `sa.key`. All keys are P-256, in PKCS #8.
+    /// A file named as in kubeadm's `pki` folder: `ca.crt`, `ca.key`, `sa.key`. All keys are ECDSA, in PKCS #8.
     pub fn pki_file(&self, name: &str) -> PathBuf {
         self.path("pki").join(name)
     }
@@ -120,7 +120,7 @@ fn write_credentials(lab: &Lab, address: &str) -> Result<()> {
         let user = json!({"client-certificate-data": encoded("crt")?, "client-key-data": encoded("key")?});
         lab.write_kubeconfig(name, &user)?;
     }
-    let signing_key = rcgen::KeyPair::generate()?;
+    let signing_key = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;
     fs::write(lab.pki_file("sa.key"), signing_key.serialize_pem())?;
     Ok(fs::write(lab.pki_file("sa.pub"), signing_key.public_key_pem())?)
 }

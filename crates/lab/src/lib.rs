@@ -6,6 +6,7 @@
 
 mod assets;
 mod boot;
+mod caller;
 mod control_plane;
 mod disk;
 mod drover;
@@ -19,15 +20,22 @@ pub mod network;
 mod pki;
 mod plain_join;
 mod process;
+mod recording;
+mod signing;
+mod ssh_tap;
 mod testing;
 mod wait;
 
 pub use assets::{KUBERNETES_VERSION, prepare_assets};
+pub use caller::{Answer, Caller};
 pub use control_plane::AuditedWrite;
 pub use drover::Controller;
 pub use host::{Account, Host, HostSpec, PASSWORD};
 pub use kubectl::{Kubectl, condition, is_ready};
 pub use lab::{Lab, Mode};
 pub use mirror::{IMAGE, Mirror};
+pub use recording::Recording;
+pub use signing::certificate_request;
+pub use ssh_tap::SshTap;
 pub use testing::{test_with_control_plane, test_with_hosts};
 pub use wait::{PATIENCE, wait_until};
