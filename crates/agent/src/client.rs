@@ -22,6 +22,7 @@ use ureq::Body;
 use ureq::tls::{Certificate, PemItem, RootCerts, TlsConfig, parse_pem};
 
 use crate::failure::{Failure, Result};
+use crate::system::resolver;
 
 const HOSTS: &str = "/apis/drover.dev/v1alpha1/hosts";
 const JOIN_REQUESTS: &str = "/apis/drover.dev/v1alpha1/joinrequests";
@@ -60,7 +61,12 @@ impl Client {
             .timeout_recv_response(Some(REQUEST_TIMEOUT))
             .user_agent(format!("drover-agent/{}", crate::VERSION))
             .build();
-        Self { http: config.into(), endpoints: api.endpoints.clone(), current: Cell::new(0), token: None }
+        Self {
+            http: resolver::http_client(config),
+            endpoints: api.endpoints.clone(),
+            current: Cell::new(0),
+            token: None,
+        }
     }
 
     pub fn with_token(api: &ApiAccess, token: &Secret) -> Self {

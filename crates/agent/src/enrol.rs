@@ -108,7 +108,7 @@ fn follow(state: &State) -> Result<()> {
         let Some(host) = seen.host.filter(|host| host.spec.identity.join_id == state.join_id) else {
             return Err(Failure::new(
                 "JoinWithdrawn",
-                format!("Host {} was removed; see drover history", state.node_name),
+                format!("Host {} was removed; see kubectl get operations", state.node_name),
             ));
         };
         let status = host.status.unwrap_or_default();

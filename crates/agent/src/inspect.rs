@@ -15,7 +15,7 @@ use crate::client::Client;
 use crate::failure::{Failure, FileContext, Result};
 use crate::ledger::Ledger;
 use crate::state::{BUNDLE_LEDGER_PATH, STATE_DIR, State};
-use crate::system::{kubelet, platform};
+use crate::system::{kubelet, occupancy, platform, resolver};
 
 /// Certificates are backdated by five minutes. A clock further off than this is not being synchronised.
 const CLOCK_TOLERANCE: SignedDuration = SignedDuration::from_secs(60);
@@ -47,6 +47,9 @@ pub fn inspect(api: &ApiAccess) -> Result<Facts> {
 
     let is_ours = !Ledger::open(BUNDLE_LEDGER_PATH)?.record().kubelets.is_empty();
     let foreign = if is_ours { None } else { kubelet::find()? };
+    if state.is_none() && foreign.is_none() {
+        occupancy::refuse_hidden_kubelet()?;
+    }
     let known_name = state.as_ref().map(|state| state.node_name.clone());
     let route_address = route_address(client.endpoint())?;
     Ok(Facts {
@@ -108,9 +111,7 @@ fn machine_id() -> Result<String> {
 /// Connecting a UDP socket asks the routing table and sends nothing.
 fn route_address(endpoint: &str) -> Result<IpAddr> {
     let source = || {
-        let uri: http::Uri = endpoint.parse().ok()?;
-        let target = (uri.host()?.trim_matches(['[', ']']), uri.port_u16().unwrap_or(443));
-        std::net::ToSocketAddrs::to_socket_addrs(&target).ok()?.find_map(|target| {
+        resolver::sockets(&endpoint.parse().ok()?).into_iter().find_map(|target| {
             let socket = UdpSocket::bind(if target.is_ipv4() { "0.0.0.0:0" } else { "[::]:0" }).ok()?;
             socket.connect(target).and_then(|()| socket.local_addr()).ok()
         })

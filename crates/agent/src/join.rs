@@ -17,7 +17,7 @@ use crate::ledger::{Ledger, WantedFile};
 use crate::state::{self, AGENT_LEDGER_PATH, BUNDLE_LEDGER_PATH, FORMAT, State};
 use crate::system::files::{EXECUTABLE, PUBLIC};
 use crate::system::kubelet::{self, KubeletSetup};
-use crate::system::{kernel, systemd};
+use crate::system::{kernel, occupancy, systemd};
 use crate::token::Token;
 
 pub const AGENT_UNIT: &str = "drover-agent.service";
@@ -105,7 +105,8 @@ fn kept_kubelet(host: &Host, previous: Option<&State>) -> Result<Option<KubeletS
                 "this host has a kubelet that drover did not set up; reset it, or hand the node over as it is";
             Err(Failure::new("AlreadyInCluster", message))
         }
-        (found, _) => Ok(found.map(|found| found.setup)),
+        (Some(found), true) => Ok(Some(found.setup)),
+        (None, _) => occupancy::refuse_hidden_kubelet().map(|()| None),
     }
 }
 

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::failure::{FileContext, Result};
 use crate::state::{FORMAT, read_versioned, write_json};
-use crate::system::command::Program;
+use crate::system::command::{self, Program};
 use crate::system::{files, systemd};
 
 const UNITS_DIR: &str = "/etc/systemd/system";
@@ -152,6 +152,9 @@ impl Ledger {
     pub fn undo(&mut self) -> Result<()> {
         self.release_all_but(&BTreeSet::new())?;
         self.record.directories.iter().rev().try_for_each(|directory| files::remove_if_empty(directory))?;
+        // A program that the host lacks has made nothing that needs undoing.
+        let is_missing = |due: &Trigger| matches!(due, Trigger::Run(program) if !command::is_installed(program));
+        self.update(|record| record.due.retain(|due| !is_missing(due)))?;
         self.settle()
     }
 

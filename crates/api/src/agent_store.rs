@@ -28,5 +28,7 @@ pub struct AgentBuild {
 
 /// Reads the `data` of ConfigMap [`INDEX`], leaving out entries that it cannot read.
 pub fn read_index(data: &BTreeMap<String, String>) -> AgentIndex {
-    data.iter().filter_map(|(architecture, json)| Some((architecture.clone(), serde_json::from_str(json).ok()?))).collect()
+    data.iter()
+        .filter_map(|(architecture, json)| Some((architecture.clone(), serde_json::from_str(json).ok()?)))
+        .collect()
 }

@@ -132,6 +132,11 @@ pub enum Action {
         mode: u32,
         content: Text,
     },
+    /// Fails if someone else's TOML file is at `path` and gives one of these dotted keys another value.
+    Replaceable {
+        path: String,
+        expected: BTreeMap<String, String>,
+    },
     Directory {
         path: String,
     },

@@ -10,7 +10,9 @@ use crate::status::{Reason, Time};
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(group = "drover.dev", version = "v1alpha1", kind = "Host", category = "drover")]
 #[kube(status = "HostStatus", derive = "PartialEq")]
-#[kube(doc = "A machine that runs drover's agent, named after its Node. The controller writes the spec, the agent the status.")]
+#[kube(
+    doc = "A machine that runs drover's agent, named after its Node. The controller writes the spec, the agent the status."
+)]
 #[kube(printcolumn(name = "Group", type_ = "string", json_path = ".spec.group"))]
 #[kube(printcolumn(name = "Wanted", type_ = "string", json_path = ".spec.revision"))]
 #[kube(printcolumn(name = "Applied", type_ = "string", json_path = ".status.appliedRevision"))]
@@ -116,5 +118,7 @@ pub struct Credentials {
     #[schemars(length(max = 63))]
     pub account_uid: String,
     /// When the token ends, unless the agent renews it.
+    // A host writes this, and a time that the API server admits but drover cannot read would hide its Host.
+    #[schemars(regex(pattern = "^2[0-9]{3}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-5][0-9]Z$"))]
     pub expires_at: Time,
 }

@@ -16,6 +16,8 @@ pub const GROUP_LABEL: &str = "node.deckhouse.io/group";
 pub const TYPE_LABEL: &str = "node.deckhouse.io/type";
 pub const ROLE_LABEL_PREFIX: &str = "node-role.kubernetes.io/";
 pub const CONTROL_PLANE_LABELS: [&str; 2] = ["node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"];
+/// The only role of a dedicated etcd server in k3s and RKE2.
+pub const ETCD_LABEL: &str = "node-role.kubernetes.io/etcd";
 pub const ALLOW_BOOTSTRAP_LABEL: &str = "node.deckhouse.io/allow-bootstrap";
 /// With the value [`MANAGED_BY`], marks all that drover installs or creates.
 pub const MANAGED_BY_LABEL: &str = "app.kubernetes.io/managed-by";

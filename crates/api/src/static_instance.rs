@@ -10,7 +10,8 @@ use crate::remote::Facts;
 use crate::status::{Condition, NameReference, Reason, Time};
 
 pub(crate) const ADDRESS_PATTERN: &str = r"^([A-Za-z0-9]([-A-Za-z0-9_.]*)|[0-9A-Fa-f]*:[0-9A-Fa-f]*:[0-9A-Fa-f:.]*)$";
-pub(crate) const HOST_KEY_PATTERN: &str = r"^\s*(SHA256:[A-Za-z0-9+/]{43}=?|(ssh|ecdsa)-[-a-z0-9]+ +[A-Za-z0-9+/=]+( .*)?)\s*$";
+pub(crate) const HOST_KEY_PATTERN: &str =
+    r"^\s*(SHA256:[A-Za-z0-9+/]{43}=?|(ssh|ecdsa)-[-a-z0-9]+ +[A-Za-z0-9+/=]+( .*)?)\s*$";
 
 /// Where the host is and how to log in.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -29,7 +29,7 @@ pub(crate) enum Why {
     )]
     TooFewHosts { count: usize, held: usize, failing: String },
     #[error(
-        "has {excess} more hosts than it wants, but {nodes} hold local volumes or the control plane; name the host to remove with `drover retire NODE`, or raise spec.staticInstances.count"
+        "has {excess} more hosts than it wants, but {nodes} hold local volumes or the control plane, or are labelled for another group; name the host to remove with `drover retire NODE`, or raise spec.staticInstances.count"
     )]
     NoSafeHostToRetire { excess: usize, nodes: Names },
     #[error(
@@ -54,6 +54,10 @@ pub(crate) enum Why {
         "set aside uncleaned; run `drover reuse {instance}` when the host is back or reinstalled, or `drover forget {instance}`. The cause: {cause}"
     )]
     SetAside { instance: String, cause: String },
+    #[error(
+        "the host has come back by itself as Ready node {name}; run `drover retire node/{name}` first, so that it is drained"
+    )]
+    NodeIsBack { name: String },
     #[error("it was removed from the cluster without a clean-up, as asked")]
     CleanupSkipped,
 
@@ -80,6 +84,10 @@ pub(crate) enum Why {
         "the annotation static.node.deckhouse.io/skip-bootstrap-phase is set, but the host is not node {name} of this cluster; join it, or remove the annotation"
     )]
     NotJoined { name: String },
+    #[error(
+        "the host says that it is node {name}, and nothing else does; give the StaticInstance that name, or one of the node's addresses"
+    )]
+    NodeUnconfirmed { name: String },
     #[error("node {name} is in NodeGroup {group}; only that group can take it")]
     NodeInOtherGroup { name: String, group: String },
     #[error(
@@ -137,11 +145,13 @@ pub(crate) enum Why {
     #[error("Operation {operation} is taking the host out of the cluster")]
     Retiring { operation: String },
     #[error(
-        "NodeGroup {group} may have {limit} of its nodes out of service, and {out}; wait, retire a node that is down, or raise spec.update.maxConcurrent"
+        "NodeGroup {group} may have {limit} of its nodes out of service, and {out}; wait, mend, uncordon or retire those nodes, or raise spec.update.maxConcurrent"
     )]
     BudgetInUse { group: String, limit: usize, out: String },
     #[error("{limit} nodes of NodeGroup {group} that are down are already being worked on; this one follows")]
     RepairLimitInUse { group: String, limit: usize },
+    #[error("the count was lowered; waiting a moment to see whether the same change deletes a StaticInstance")]
+    CountSettling,
     #[error("cordoning the node and evicting its pods")]
     Evicting,
     #[error(
@@ -152,6 +162,10 @@ pub(crate) enum Why {
         "{pods} are still there after nodeDrainTimeoutSecond; look at their finalizers and grace periods; drover keeps waiting"
     )]
     DrainTimedOut { pods: Names },
+    #[error(
+        "the pods are gone; waiting, until nodeDrainTimeoutSecond at most, for the kubelet to release their volumes"
+    )]
+    ReleasingVolumes,
     #[error("cleaning the host")]
     Cleaning,
     #[error("the agent did not confirm the clean-up; run /var/lib/bashible/cleanup_static_node.sh on the host")]
@@ -194,10 +208,12 @@ impl Why {
                 | Self::WaitingForCNI { .. }
                 | Self::NodeNotReady { .. }
                 | Self::DeletionSettling
+                | Self::CountSettling
                 | Self::Retiring { .. }
                 | Self::BudgetInUse { .. }
                 | Self::RepairLimitInUse { .. }
                 | Self::Evicting
+                | Self::ReleasingVolumes
                 | Self::Cleaning
                 | Self::Removing
                 | Self::Retired

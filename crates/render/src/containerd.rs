@@ -1,17 +1,25 @@
 //! containerd: its package, configuration, registries and proxy.
 
-use drover_api::bundle::{Action, CONTAINERD_UNIT, Proxy, Step, Text};
+use drover_api::bundle::{Action, CONTAINERD_UNIT, DEFAULT_CRI_SOCKET, Proxy, Step, Text};
 use drover_api::deckhouse::node_group::Containerd;
 use drover_api::settings::{RegistrySettings, Settings};
 use toml::{Table, Value, toml};
 
 use crate::{PRIVATE, PUBLIC, file, step, step_for, system};
 
+const CONFIGURATION_PATH: &str = "/etc/containerd/config.toml";
 const REGISTRIES_PATH: &str = "/etc/containerd/certs.d";
 const PROXY_PATH: &str = "/etc/drover/proxy.env";
 
 pub fn steps(options: &Containerd, settings: &Settings, proxy: Option<&Proxy>) -> Vec<Step> {
-    let mut inputs = vec![file("/etc/containerd/config.toml", PRIVATE, Text::new(configuration(options, settings)))];
+    // Docker may use this containerd too, and would lose its images and containers if these moved.
+    let locations =
+        [("root", "/var/lib/containerd"), ("state", "/run/containerd"), ("grpc.address", DEFAULT_CRI_SOCKET)];
+    let expected = locations.map(|(key, value)| (key.into(), value.into())).into();
+    let mut inputs = vec![
+        Action::Replaceable { path: CONFIGURATION_PATH.into(), expected },
+        file(CONFIGURATION_PATH, PRIVATE, Text::new(configuration(options, settings))),
+    ];
     if let Some(proxy) = proxy {
         // Any user can read a unit's Environment=, and a proxy's URL may hold a login.
         let drop_in = Text::new(format!("[Service]\nEnvironmentFile={PROXY_PATH}\n"));

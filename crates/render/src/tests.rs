@@ -63,7 +63,7 @@ fn bash(script: &str) -> String {
 /// A new value here means that upgrading drover gives every group a new revision.
 #[test]
 fn the_revision_is_fixed() {
-    assert_eq!(render(json!({}), &settings()).unwrap().revision(), "v1-25fa95c897cfcf25");
+    assert_eq!(render(json!({}), &settings()).unwrap().revision(), "v1-170af05d9c3d9152");
 }
 
 #[test]

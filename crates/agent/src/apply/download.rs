@@ -12,6 +12,7 @@ use super::proxy::Proxy;
 use crate::client::{certificates, tls};
 use crate::failure::{Failure, FileContext, Result};
 use crate::system::files::{self, EXECUTABLE};
+use crate::system::resolver;
 
 /// For the connection, and again for the first byte: a caching mirror may have to fetch the file itself.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(30);
@@ -93,9 +94,10 @@ impl Download {
             .https_only(url.starts_with("https:"))
             .timeout_connect(Some(ANSWER_TIMEOUT))
             .timeout_recv_response(Some(ANSWER_TIMEOUT))
+            .timeout_per_read(Some(ANSWER_TIMEOUT))
             .timeout_global(Some(TRANSFER_TIMEOUT))
             .build();
-        let response = config.new_agent().get(uri).call().map_err(|error| failed(&route, error))?;
+        let response = resolver::http_client(config).get(uri).call().map_err(|error| failed(&route, error))?;
         Ok(response.into_body().into_reader())
     }
 

@@ -25,7 +25,7 @@ use self::proxy::Proxy;
 use crate::failure::{Failure, Result};
 use crate::ledger::{Ledger, WantedFile};
 use crate::state::{BUNDLE_LEDGER_PATH, State, TOKEN_PATH};
-use crate::system::{command, files, kernel, packages, platform};
+use crate::system::{command, files, kernel, occupancy, packages, platform};
 
 /// A download that ends within this is not worth a status write.
 const QUIET_WAIT: Duration = Duration::from_secs(1);
@@ -99,9 +99,14 @@ impl<'a> Run<'a> {
                     files.push(WantedFile::new(path, *mode, self.facts.fill(content)))
                 }
                 Action::KubeletAccess(layout) => {
+                    if self.ledger.record().kubelets.iter().all(|known| known.root_dir != layout.root_dir) {
+                        occupancy::refuse_used_root(Path::new(&layout.root_dir))?;
+                    }
                     self.ledger.update(|record| record.kubelets.extend([layout.clone()]))?;
                     files.extend(self.kubelet_access()?);
                 }
+                Action::Replaceable { path, .. } if self.ledger.record().files.contains_key(Path::new(path)) => {}
+                Action::Replaceable { path, expected } => occupancy::refuse_other_settings(Path::new(path), expected)?,
                 Action::Directory { path } => self.ledger.create_directory(Path::new(path))?,
                 Action::Byproduct { path } => self.ledger.claim(&[Path::new(path)], &[])?,
                 Action::Package { name, program } => self.install_package(step, name, program)?,

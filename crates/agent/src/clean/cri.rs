@@ -1,6 +1,6 @@
 //! Removes pods through the Container Runtime Interface, so that the runtime also frees their networks.
 //!
-//! Hosts have no crictl, and three unary calls do not need a gRPC framework.
+//! Hosts have no crictl, and four unary calls do not need a gRPC framework.
 
 use std::collections::BTreeMap;
 use std::error::Error;
@@ -17,6 +17,7 @@ use crate::failure::{Failure, Result};
 const CALL_TIMEOUT: Duration = Duration::from_secs(120);
 /// Set by the kubelet, and so not on sandboxes that someone made with crictl.
 const POD_NAME_LABEL: &str = "io.kubernetes.pod.name";
+const NODE_NAMESPACE: i32 = 2;
 /// A flag for compression, and the length.
 const FRAME_HEADER_BYTES: usize = 5;
 
@@ -30,8 +31,6 @@ struct SandboxList {
 struct Sandbox {
     #[prost(string, tag = "1")]
     id: String,
-    #[prost(int64, tag = "4")]
-    created_at: i64,
     #[prost(btree_map = "string, string", tag = "5")]
     labels: BTreeMap<String, String>,
 }
@@ -42,21 +41,57 @@ struct SandboxRequest {
     id: String,
 }
 
+/// The messages on the way from a sandbox's status to its network namespace, each with the one field that leads on.
+macro_rules! wrappers {
+    ($($name:ident { $field:ident: $inner:ident = $tag:literal })*) => {$(
+        #[derive(Message)]
+        struct $name {
+            #[prost(message, optional, tag = $tag)]
+            $field: Option<$inner>,
+        }
+    )*};
+}
+
+wrappers! {
+    StatusResponse { status: SandboxStatus = "1" }
+    SandboxStatus { linux: LinuxStatus = "6" }
+    LinuxStatus { namespaces: Namespaces = "1" }
+    Namespaces { options: NamespaceOptions = "2" }
+}
+
+#[derive(Message)]
+struct NamespaceOptions {
+    #[prost(int32, tag = "1")]
+    network: i32,
+}
+
 /// Stops and removes every Kubernetes pod, with its containers, and verifies that none is left.
 pub fn remove_pods(socket: &Path) -> Result<()> {
-    let mut sandboxes = pods(socket)?;
-    // Newest first: releasing a pod's address may need the CNI's own pod, which is older.
-    sandboxes.sort_by_key(|sandbox| std::cmp::Reverse(sandbox.created_at));
-    for Sandbox { id, labels, .. } in sandboxes {
-        let request = SandboxRequest { id };
-        for method in ["StopPodSandbox", "RemovePodSandbox"] {
-            call::<()>(socket, method, &request).map_err(|it| it.during(format!("pod {}", labels[POD_NAME_LABEL])))?;
-        }
+    let (on_host_network, others): (Vec<_>, Vec<_>) =
+        pods(socket)?.into_iter().partition(|sandbox| uses_host_network(socket, sandbox));
+    // Releasing a pod's address may need the CNI's own pod, so that one stays until the others are gone.
+    for sandboxes in [others, on_host_network] {
+        let outcomes: Vec<_> = sandboxes.iter().map(|sandbox| remove_pod(socket, sandbox)).collect();
+        outcomes.into_iter().collect::<Result<()>>()?;
     }
     match pods(socket)?.len() {
         0 => Ok(()),
         left => Err(Failure::new("CleanupIncomplete", format!("{left} pods are back; stop what is starting them"))),
     }
+}
+
+fn remove_pod(socket: &Path, sandbox: &Sandbox) -> Result<()> {
+    let request = SandboxRequest { id: sandbox.id.clone() };
+    let outcome = ["StopPodSandbox", "RemovePodSandbox"].iter().try_for_each(|method| call(socket, method, &request));
+    outcome.map_err(|failure| failure.during(format!("pod {}", sandbox.labels[POD_NAME_LABEL])))
+}
+
+fn uses_host_network(socket: &Path, sandbox: &Sandbox) -> bool {
+    let response = call::<StatusResponse>(socket, "PodSandboxStatus", &SandboxRequest { id: sandbox.id.clone() });
+    response
+        .ok()
+        .and_then(|it| it.status?.linux?.namespaces?.options)
+        .is_some_and(|options| options.network == NODE_NAMESPACE)
 }
 
 /// Whether a runtime at `socket` answers for pods. Docker's containerd, for one, has that switched off.

@@ -9,15 +9,16 @@ use drover_api::bundle::{CONTAINERD_UNIT, DEFAULT_CRI_SOCKET, DEFAULT_KUBELET_RO
 
 use super::{cri, mounts};
 use crate::failure::{Failure, FileContext, Result};
+use crate::system::command::{self, Program};
 use crate::system::kubelet::KubeletSetup;
+use crate::system::occupancy::KUBELET_DIRECTORIES;
 use crate::system::{files, systemd};
 
-/// What a kubelet keeps in its root. Only these go, since the root may be a disk that holds other things too.
-const STATE_DIRECTORIES: [&str; 7] =
-    ["pods", "plugins", "plugins_registry", "device-plugins", "pod-resources", "checkpoints", "image_manager"];
 const STATE_FILES: [&str; 5] =
     ["cpu_manager_state", "memory_manager_state", "dra_manager_state", "allocated_pods_state", "actuated_pods_state"];
 const CONTROL_PLANE_PODS: [&str; 4] = ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "etcd"];
+/// Those of the bridge plug-in, which Flannel uses, and of kube-router. Each is made again when a pod needs it.
+const POD_BRIDGES: [&str; 2] = ["cni0", "kube-bridge"];
 /// containerd reports that it is up before it has recovered its pods.
 const RUNTIME_START_WAIT: Duration = Duration::from_secs(10);
 const RUNTIME_POLL: Duration = Duration::from_millis(100);
@@ -41,11 +42,14 @@ pub fn refuse_control_plane(setup: &KubeletSetup) -> Result<()> {
 
 /// The kubelet must have stopped.
 pub fn remove(setup: &KubeletSetup) -> Result<()> {
+    // First, so that a host whose pods cannot be removed is no longer a node all the same.
+    setup.credentials()?.iter().try_for_each(|path| files::remove(path))?;
+    files::remove_if_empty(&setup.certificate_dir)?;
     // The mount table has no links in its paths.
     let root = files::optional(fs::canonicalize(&setup.root_dir)).cannot("examine", &setup.root_dir)?;
     if let Some(root) = root {
         remove_pods(&root, &setup.cri_socket)?;
-        let directories = STATE_DIRECTORIES.map(|name| root.join(name));
+        let directories = KUBELET_DIRECTORIES.map(|name| root.join(name));
         let is_default = setup.root_dir == Path::new(DEFAULT_KUBELET_ROOT);
         let resolved = directories.iter().filter_map(|directory| fs::canonicalize(directory).ok());
         // The default root is the kubelet's alone. A disk at the root, or at one of its directories, stays.
@@ -56,8 +60,18 @@ pub fn remove(setup: &KubeletSetup) -> Result<()> {
         directories.iter().try_for_each(|directory| mounts::remove_tree(directory))?;
         STATE_FILES.iter().try_for_each(|name| files::remove(&root.join(name)))?;
     }
-    setup.credentials()?.iter().try_for_each(|path| files::remove(path))?;
-    files::remove_if_empty(&setup.certificate_dir)
+    remove_idle_bridges()
+}
+
+/// A bridge keeps the pod network of the old Node, and the plug-in refuses to give it the next Node's.
+fn remove_idle_bridges() -> Result<()> {
+    for bridge in POD_BRIDGES {
+        let ports = Path::new("/sys/class/net").join(bridge).join("brif");
+        if ports.is_dir() && files::list(&ports)?.is_empty() && command::is_installed("ip") {
+            Program::new("ip", &["link", "delete", bridge]).run("CleanupIncomplete")?;
+        }
+    }
+    Ok(())
 }
 
 fn remove_pods(root: &Path, socket: &Path) -> Result<()> {

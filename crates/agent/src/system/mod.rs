@@ -4,6 +4,8 @@ pub mod command;
 pub mod files;
 pub mod kernel;
 pub mod kubelet;
+pub mod occupancy;
 pub mod packages;
 pub mod platform;
+pub mod resolver;
 pub mod systemd;

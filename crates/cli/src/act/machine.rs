@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, bail, ensure};
-use drover_api::host::Host;
-use drover_api::names::{GROUP_LABEL, is_dns_name};
-use drover_api::static_instance::StaticInstance;
+use drover_api::host::{Host, InstanceLink};
+use drover_api::names::{GROUP_LABEL, UNINITIALIZED_TAINT, is_dns_name};
+use drover_api::static_instance::{StaticInstance, normal_address};
 use k8s_openapi::api::core::v1::Node;
 use kube::api::ListParams;
 use kube::core::PartialObjectMeta;
@@ -30,6 +30,12 @@ impl Machine {
     pub fn is_ready(&self) -> bool {
         let conditions = self.node.as_ref().and_then(|node| node.status.as_ref()?.conditions.as_ref());
         conditions.into_iter().flatten().any(|condition| condition.type_ == "Ready" && condition.status == "True")
+    }
+
+    /// A Node that never took a pod, such as the one that a set-aside host registers when it comes back.
+    fn is_stray(&self) -> bool {
+        let taints = self.node.iter().filter_map(|node| node.spec.as_ref()?.taints.as_ref());
+        self.host.is_none() && taints.flatten().any(|taint| taint.key == UNINITIALIZED_TAINT)
     }
 
     pub fn group(&self) -> Option<&String> {
@@ -59,6 +65,9 @@ impl<'a> Inventory<'a> {
         let by_node = if kind == Some("staticinstance") { None } else { self.by_node(name).await? };
         let instance = self.instances.iter().find(|instance| kind != Some("node") && instance.name_any() == name);
         match (by_node, instance) {
+            (Some(machine), Some(instance)) if machine.is_stray() && instance.claim().is_none() => {
+                self.by_instance(instance).await
+            }
             (Some(machine), Some(instance)) if machine.instance.as_ref() != Some(instance) => bail!(
                 "{name} names a node and a StaticInstance that is not that node's; say node/{name} or staticinstance/{name}"
             ),
@@ -108,7 +117,14 @@ impl<'a> Inventory<'a> {
 }
 
 fn belong_together(host: &Host, instance: &StaticInstance) -> bool {
-    host.spec.identity.instance.as_ref().is_some_and(|link| Some(&link.name) == instance.metadata.name.as_ref())
+    let identity = &host.spec.identity;
+    // A name may have passed to another machine, while the Host of the first still has it.
+    let is_linked = |link: &InstanceLink| {
+        link.name == instance.name_any() && link.address == normal_address(&instance.spec.address)
+    };
+    instance
+        .claim()
+        .map_or_else(|| identity.instance.as_ref().is_some_and(is_linked), |claim| claim.join_id == identity.join_id)
 }
 
 fn node_of(instance: &StaticInstance) -> Option<&str> {

@@ -4,7 +4,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use drover_api::names::{
-    CORDON_ANNOTATION, HOSTS_NAMESPACE, INSTANCE_FINALIZER, MANAGED_BY, MANAGED_BY_LABEL, SCRIPTS_NAMESPACE,
+    CORDON_ANNOTATION, GROUP_LABEL, HOSTS_NAMESPACE, INSTANCE_FINALIZER, MANAGED_BY, MANAGED_BY_LABEL,
+    SCRIPTS_NAMESPACE,
 };
 use drover_api::operation::Operation;
 use drover_api::static_instance::StaticInstance;
@@ -48,14 +49,16 @@ pub(crate) async fn run(arguments: Arguments, connection: &Connection) -> Result
     arguments.consent.ask(&plan(&client, &address, arguments.purge).await?)?;
 
     delete(&client, rights.iter()).await?;
+    // The label tells a later controller that the account's RoleBinding is in place.
+    patch_all::<ServiceAccount>(Api::namespaced(client.clone(), HOSTS_NAMESPACE), "unbound", without_group).await?;
     delete_ours::<RoleBinding>(&client, HOSTS_NAMESPACE).await?;
     delete_ours::<Role>(&client, HOSTS_NAMESPACE).await?;
     delete_ours::<ServiceAccount>(&client, SCRIPTS_NAMESPACE).await?;
     delete_ours::<Secret>(&client, SCRIPTS_NAMESPACE).await?;
     delete_ours::<Secret>(&client, HOSTS_NAMESPACE).await?;
     delete_ours::<ConfigMap>(&client, HOSTS_NAMESPACE).await?;
-    patch_all::<StaticInstance>(&client, "released", without_finalizer).await?;
-    patch_all::<Node>(&client, "uncordoned", without_cordon).await?;
+    patch_all::<StaticInstance>(Api::all(client.clone()), "released", without_finalizer).await?;
+    patch_all::<Node>(Api::all(client.clone()), "uncordoned", without_cordon).await?;
     delete(&client, policies.iter().rev()).await?;
     if arguments.purge {
         delete(&client, crds.iter().chain(&namespaces)).await?;
@@ -136,17 +139,24 @@ fn without_finalizer(instance: &PartialObjectMeta<StaticInstance>) -> Option<Val
     (others.len() < instance.finalizers().len()).then(|| json!({"metadata": {"finalizers": others}}))
 }
 
+fn without_group(account: &PartialObjectMeta<ServiceAccount>) -> Option<Value> {
+    account.labels().contains_key(GROUP_LABEL).then(|| json!({"metadata": {"labels": {GROUP_LABEL: null}}}))
+}
+
 fn without_cordon(node: &PartialObjectMeta<Node>) -> Option<Value> {
     let patch = json!({"metadata": {"annotations": {CORDON_ANNOTATION: null}}, "spec": {"unschedulable": null}});
     node.annotations().contains_key(CORDON_ANNOTATION).then_some(patch)
 }
 
 /// Gives each object the patch that `change` makes for it, on the version that `change` saw.
-async fn patch_all<K>(client: &Client, outcome: &str, change: fn(&PartialObjectMeta<K>) -> Option<Value>) -> Result<()>
+async fn patch_all<K>(
+    api: Api<PartialObjectMeta<K>>,
+    outcome: &str,
+    change: fn(&PartialObjectMeta<K>) -> Option<Value>,
+) -> Result<()>
 where
     K: Resource<DynamicType = ()> + Clone + std::fmt::Debug,
 {
-    let api = Api::<PartialObjectMeta<K>>::all(client.clone());
     for _ in 0..PATCH_TRIES {
         let mut is_done = true;
         for object in list_if_served(&api, ListParams::default()).await?.unwrap_or_default() {

@@ -94,6 +94,8 @@ fn a_lower_count_takes_the_dead_host_and_sets_it_aside_until_it_is_reused_or_for
         assert!(!lab.drover_output(&["reuse", "host-1", "--yes"])?.status.success());
         host.power_on()?;
         assert!(check_clean(&host).is_err());
+        // Its kubelet still has a certificate, and gets a Node that takes no pod.
+        assert!(kubectl.wait_for("node host-1", is_ready)?["spec"]["taints"].to_string().contains("uninitialized"));
         lab.drover(&["reuse", "host-1", "--yes"])?;
         check_clean(&host)?;
 
@@ -132,7 +134,12 @@ fn a_busy_mount_stops_the_clean_up_and_no_deletion_crosses_a_mount() -> Result<(
         let (host, kubectl) = (lab.host(1), lab.kubectl());
         start_drover(lab)?;
         kubectl.patch("fleetconfig default", &json!({"spec": {"timeouts": {"cleanup": "10m"}}}))?;
+        host.mount_small_filesystem("/var/lib/kubelet", 2048)?;
+        host.run("echo precious >/var/lib/kubelet/unrelated")?;
         join_workers(lab, 1)?;
+        kubectl.apply_all(&[daemon_set("plain", false), daemon_set("networking", true)])?;
+        kubectl.wait_for_list("pods", |pods| pods.len() == 2 && pods.iter().all(is_ready))?;
+        assert!(host.has_path("/sys/class/net/cni0")?);
         // The kubelet would take a folder under pods/ for an orphan's.
         host.run(
             "mkdir -p /srv/data /var/lib/kubelet/plugins/example/{bound,busy}
@@ -154,8 +161,8 @@ fn a_busy_mount_stops_the_clean_up_and_no_deletion_crosses_a_mount() -> Result<(
         host.run("systemctl stop user-of-the-mount")?;
         wait_for_phase(lab, "host-1", "Pending")?;
         check_clean(&host)?;
-        assert_eq!(host.run("cat /srv/data/file")?, "precious\n");
-        // In the lab that folder is a disk of its own.
+        assert_eq!(host.run("cat /srv/data/file /var/lib/kubelet/unrelated")?, "precious\nprecious\n");
+        assert!(!host.has_path("/sys/class/net/cni0")?);
         host.run("mountpoint --quiet /var/lib/kubelet").map(drop)
     })
 }
@@ -188,11 +195,48 @@ fn a_host_is_cleaned_from_wherever_its_join_had_got_to() -> Result<()> {
     })
 }
 
+#[test]
+fn a_join_takes_over_nothing_that_clean_up_would_destroy() -> Result<()> {
+    test_with_hosts(1, |lab| {
+        let (host, kubectl) = (lab.host(1), lab.kubectl());
+        start_drover(lab)?;
+        let theirs = "root = '/srv/containerd'\n";
+        host.run_with_input(
+            "mkdir -p /etc/containerd /var/lib/kubelet/pods/theirs /data/checkpoints
+             cat >/etc/containerd/config.toml
+             echo precious >/data/checkpoints/model
+             echo '10.78.0.1 mirror.lab.test' >>/etc/hosts",
+            theirs,
+        )?;
+        kubectl.patch(
+            "fleetconfig default",
+            &json!({"spec": {"downloads": {"mirror": "http://mirror.lab.test/release"}}}),
+        )?;
+        let mut worker = static_group("worker", 1);
+        worker["spec"]["kubelet"] = json!({"rootDir": "/data"});
+        kubectl.apply_all(&[drover_lab::manifests::static_instance(&host), worker])?;
+
+        wait_for_status_to_show(lab, "/var/lib/kubelet/pods is not empty")?;
+        host.run("rmdir /var/lib/kubelet/pods/theirs /var/lib/kubelet/pods")?;
+        wait_for_status_to_show(lab, "sets root to")?;
+        assert_eq!(host.run("cat /etc/containerd/config.toml")?, theirs);
+        host.run("echo '# theirs' >/etc/containerd/config.toml")?;
+        wait_for_status_to_show(lab, "/data/checkpoints is not empty")?;
+        assert!(host.has_path("/opt/drover/bin/kubelet")?);
+
+        set_count(lab, "worker", 0)?;
+        wait_for_phase(lab, "host-1", "Pending")?;
+        check_clean(&host)?;
+        assert_eq!(host.run("cat /data/checkpoints/model /etc/containerd/config.toml")?, "precious\n# theirs\n");
+        Ok(())
+    })
+}
+
 /// The files in the folders that drover configures, but for those that a package installs: packages stay.
 fn files(host: &Host) -> Result<String> {
     host.run(
-        "find /opt /etc/systemd/system /etc/sysctl.d /etc/modules-load.d /etc/apt/apt.conf.d /etc/containerd /etc/kubernetes \
-              /usr/local/share/ca-certificates -type f 2>/dev/null | sort |
+        "{ find /opt /etc/systemd/system /etc/sysctl.d /etc/modules-load.d /etc/apt/apt.conf.d /etc/containerd /etc/kubernetes \
+              /usr/local/share/ca-certificates -type f 2>/dev/null || true; } | sort |
          comm -23 - <(sort /var/lib/dpkg/info/*.list)",
     )
 }
@@ -228,4 +272,13 @@ fn stateful_set(node: &str) -> Value {
             },
         }},
     })
+}
+
+/// A drain leaves its pods, so clean-up must remove them.
+fn daemon_set(name: &str, on_host_network: bool) -> Value {
+    let mut set = drover_lab::manifests::deployment(name, 1);
+    set["kind"] = "DaemonSet".into();
+    set["spec"]["template"]["spec"]["hostNetwork"] = on_host_network.into();
+    set["spec"] = json!({"selector": set["spec"]["selector"], "template": set["spec"]["template"]});
+    set
 }

@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use drover_api::gate::{Pool, Slot};
 use drover_api::operation::{Cause, Operation, Phase};
 use drover_api::static_instance::StaticInstance;
+use jiff::SignedDuration;
 
 use super::machine::Machine;
 use super::{instance, membership, operation, retirement};
@@ -19,6 +20,8 @@ use crate::why::{Names, Why};
 /// Work on nodes that are already down: a tenth of the group at once, and at least two.
 const REPAIR_SHARE: usize = 10;
 const LEAST_REPAIRS: usize = 2;
+/// Helm and GitOps tools apply first and prune afterwards, and the pruned host may be the one that is meant to go.
+const COUNT_SETTLING: SignedDuration = SignedDuration::from_secs(10);
 /// In a longer queue, naming who is ahead would rewrite every status whenever one node is done.
 const LONGEST_NAMED_QUEUE: usize = 10;
 
@@ -103,7 +106,13 @@ fn serve_queue<'a>(
             continue;
         }
         let pool = if machine.is_down(view) { Pool::Repair } else { Pool::Budget };
-        match budget.refusal(machine.name, pool, slots, queue.len() <= LONGEST_NAMED_QUEUE) {
+        let is_settling = operation.spec.cause == Cause::CountLowered
+            && pool == Pool::Budget
+            && !view.has_passed(COUNT_SETTLING, created(&operation.metadata));
+        match is_settling
+            .then_some(Why::CountSettling)
+            .or_else(|| budget.refusal(machine.name, pool, slots, queue.len() <= LONGEST_NAMED_QUEUE))
+        {
             None => slots.push(slot(operation, machine, pool)),
             Some(why) => waits.extend(operation::set_phase(view, operation, Phase::Waiting, &why)),
         }

@@ -131,8 +131,12 @@ pub(super) fn surplus<'a>(view: &View<'a>, group: &str) -> Surplus<'a> {
         .filter(|machine| !is_leaving_anyway(view, machine))
         .collect();
     let excess = staying.len().saturating_sub(count);
+    let is_elsewhere = |machine: &Machine<'a>| {
+        machine.serving_node().is_some_and(|node| node.stored_join_id().is_some() && node.group() != Some(group))
+    };
     let (protected, mut chosen): (Vec<_>, Vec<_>) = staying.into_iter().partition(|machine| {
-        !machine.is_untouched() && (machine.is_control_plane() || machine.has_local_volumes(view))
+        !machine.is_untouched()
+            && (machine.is_control_plane() || machine.has_local_volumes(view) || is_elsewhere(machine))
     });
     chosen.sort_by_cached_key(|machine| {
         let operation = machine.operation(view);
@@ -143,6 +147,7 @@ pub(super) fn surplus<'a>(view: &View<'a>, group: &str) -> Surplus<'a> {
             machine.is_untouched(),
             machine.serving_node().is_none(),
             machine.is_down(view),
+            machine.node.is_some_and(|node| node.unschedulable),
             operation.is_some(),
         ];
         Reverse((cheapest_first, machine.claim().map(|claim| claim.since.0), machine.name))

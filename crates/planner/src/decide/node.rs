@@ -73,8 +73,9 @@ fn put_template<'a>(view: &View<'a>, machine: &Machine<'a>, node: &'a Node, patc
 
 fn may_take_pods<'a>(view: &View<'a>, machine: &Machine<'a>, host: &Host) -> bool {
     let applied = machine.report().and_then(|report| report.applied_revision.as_ref());
-    let is_configured =
-        host.spec.identity.keeps_kubelet || (applied.is_some() && applied == host.spec.revision.as_ref());
+    // A kubelet that registers without the taint must not thereby escape those of its group.
+    let takes_pods_anyway = host.spec.identity.keeps_kubelet || machine.serving_node().is_some();
+    let is_configured = takes_pods_anyway || (applied.is_some() && applied == host.spec.revision.as_ref());
     let is_leaving = machine.is_being_cleaned()
         || machine.operation(view).is_some_and(|operation| operation.phase() > Phase::Waiting);
     is_configured && !is_leaving

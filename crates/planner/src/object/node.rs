@@ -18,6 +18,8 @@ pub struct Node {
     pub machine_id: String,
     /// Its internal and external IPs.
     pub addresses: Vec<String>,
+    /// Its kubelet has yet to release a volume that can be attached elsewhere.
+    pub uses_volumes: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -47,6 +49,7 @@ impl From<core::Node> for Node {
             taints: spec.taints.unwrap_or_default(),
             unschedulable: spec.unschedulable.unwrap_or_default(),
             readiness: ready.map(Readiness::from).unwrap_or_default(),
+            uses_volumes: status.volumes_in_use.is_some_and(|volumes| !volumes.is_empty()),
             machine_id: status.node_info.map(|info| info.machine_id).unwrap_or_default(),
             addresses: addresses.map(|address| address.address).collect(),
         }
@@ -76,7 +79,7 @@ impl Node {
     }
 
     pub fn is_control_plane(&self) -> bool {
-        names::CONTROL_PLANE_LABELS.iter().any(|label| self.labels.contains_key(*label))
+        names::CONTROL_PLANE_LABELS.iter().chain([&names::ETCD_LABEL]).any(|label| self.labels.contains_key(*label))
     }
 
     pub fn is_uninitialized(&self) -> bool {

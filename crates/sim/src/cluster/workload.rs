@@ -41,7 +41,14 @@ impl Cluster {
             let fits = |node: &&Node| node.is_ready() && !node.unschedulable && !node.is_uninitialized();
             let Some(node) = rng.pick(self.store.all::<Node>().filter(fits)) else { return };
             let (uid, node) = (format!("pod-{}", self.store.version()), node.id.name.clone());
-            self.store.create(Pod { name, uid, node, ends_at: None, is_stateful: index < self.workload.stateful });
+            self.store.create(Pod {
+                name,
+                uid,
+                node,
+                ends_at: None,
+                ignores_cordon_since: None,
+                is_stateful: index < self.workload.stateful,
+            });
         }
     }
 

@@ -132,3 +132,12 @@ fn the_node_ip_is_the_routed_one_or_the_first_match_of_each_family() {
     assert_eq!(chosen(&[]), ["10.0.1.1"]);
     assert_eq!(chosen(&["172.16.0.0/12", "192.168.0.0/16", "10.0.0.0/8", "fd00::/8"]), ["192.168.7.5", "fd00::5"]);
 }
+
+#[test]
+fn a_handed_over_host_cannot_pass_for_a_node_at_another_address() {
+    let reason = refusal(|sim| {
+        hand_over_a_node(sim);
+        sim.server("host-2").facts.node_name = "host-1".into();
+    });
+    assert_says(&reason, "NodeUnconfirmed", "node host-1");
+}

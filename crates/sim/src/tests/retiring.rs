@@ -1,7 +1,10 @@
+use drover_api::names::REUSE_ANNOTATION;
+use drover_api::static_instance::StaticInstance;
 use drover_planner::object::Node;
 
 use super::*;
 use crate::check;
+use crate::cluster::instance_name;
 
 /// Every node has pods, and none may be evicted.
 fn joined_and_pinned(servers: usize) -> Sim {
@@ -134,4 +137,69 @@ fn history_keeps_the_latest_two_hundred_operations() {
     let history = sim.cluster.store.names(Kind::Operation);
     assert_eq!(history.len(), 200);
     assert!(!history.contains(&oldest));
+}
+
+#[test]
+fn a_count_lowered_just_before_an_instance_is_pruned_drains_only_that_one() {
+    let mut sim = joined(3);
+    sim.cluster.set_count(GROUP, 2);
+    sim.wait(5);
+    assert_says(&sim.progress("host-3").1, "CountSettling", "deletes a StaticInstance");
+    sim.cluster.delete_instance("host-1");
+    sim.wait(60);
+    assert_eq!(sim.nodes(), ["host-2", "host-3"]);
+}
+
+#[test]
+fn a_lower_count_takes_a_cordoned_node_rather_than_wait_behind_it() {
+    let mut sim = joined(2);
+    sim.cluster.workload.replicas = 20;
+    sim.wait(1);
+    sim.cluster.cordon("host-1");
+    sim.scale(1);
+    sim.wait(60);
+    assert_eq!(sim.nodes(), ["host-2"]);
+}
+
+#[test]
+fn a_lower_count_leaves_a_node_that_is_labelled_for_a_missing_group() {
+    let mut sim = joined(1);
+    sim.cluster.relabel("host-1", "mistyped");
+    sim.scale(0);
+    assert_eq!((sim.nodes(), sim.cluster.open_operations().count()), (vec!["host-1".into()], 0));
+    assert!(sim.group_error().contains("labelled for another group"), "{}", sim.group_error());
+}
+
+#[test]
+fn a_host_is_not_cleaned_until_its_volumes_are_released() {
+    let mut sim = joined(1);
+    sim.cluster.store.edit("host-1", |node: &mut Node| node.uses_volumes = true);
+    retire(&mut sim, &["host-1"]);
+    sim.wait(300);
+    assert_says(&sim.progress("host-1").1, "ReleasingVolumes", "release their volumes");
+    sim.cluster.store.edit("host-1", |node: &mut Node| node.uses_volumes = false);
+    sim.wait(10);
+    assert_eq!(sim.cluster.open_operations().count(), 0);
+}
+
+#[test]
+fn a_set_aside_host_that_is_a_ready_node_again_is_not_cleaned_by_reuse() {
+    let mut sim = pool(0);
+    sim.cluster.add_server("host-1").join_by_other_means();
+    sim.cluster.apply_instance("host-1");
+    sim.scale(1);
+    let node = sim.cluster.store.get::<Node>("host-1").unwrap().clone();
+    sim.server("host-1").is_on = false;
+    sim.scale(0);
+    sim.wait(120);
+    assert!(sim.nodes().is_empty());
+    sim.server("host-1").power_on();
+    sim.wait(5);
+    assert_eq!(sim.cluster.store.get::<Node>("host-1").unwrap().machine_id, node.machine_id);
+    // By the annotation, since the command would refuse.
+    sim.cluster.store.edit(&instance_name("host-1"), |instance: &mut StaticInstance| {
+        instance.metadata.annotations.get_or_insert_default().insert(REUSE_ANNOTATION.into(), "now".into());
+    });
+    sim.wait(10);
+    assert_says(&sim.reason("host-1"), "SetAside", "drover retire node/host-1");
 }

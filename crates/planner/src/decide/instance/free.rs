@@ -111,7 +111,11 @@ impl<'a> Turn<'_, 'a> {
     fn clean_leftover(&mut self, join_id: String, is_set_aside: bool) -> Option<Why> {
         self.status.retry = None;
         if !is_set_aside {
-            let cause = match self.ssh("leftover", SshWork::Clean { join_id }) {
+            let attempt = match self.serving_namesake() {
+                Some(node) => Attempt::Blocked(Why::NodeIsBack { name: node.id.name.clone() }),
+                None => self.ssh("leftover", SshWork::Clean { join_id }),
+            };
+            let cause = match attempt {
                 Attempt::Pending => return Some(Why::Cleaning),
                 Attempt::Succeeded(_) => {
                     (self.status.leftover, self.status.released_at) = (None, Some(time(self.view.stamp())));
@@ -124,6 +128,13 @@ impl<'a> Turn<'_, 'a> {
         }
         let cause = self.status.leftover.as_ref()?.set_aside.as_ref()?.message.clone();
         Some(Why::SetAside { instance: self.name().into(), cause })
+    }
+
+    /// A kubelet that was handed over registers without drover's taint, so a set-aside host can come back and take pods.
+    fn serving_namesake(&self) -> Option<&'a Node> {
+        let facts = self.status.facts.as_ref()?;
+        let node = self.view.node(&facts.node_name);
+        node.filter(|node| node.machine_id == facts.machine_id && node.is_ready() && !node.is_uninitialized())
     }
 
     /// Picks a node up again without touching its host. It counted towards its group all along, so it needs no reservation.

@@ -1,8 +1,10 @@
 //! From the claim to a serving node: inspect, admit, deliver the agent, wait for the kubelet.
 
+use std::net::IpAddr;
+
 use drover_api::host::{Host, Identity, InstanceLink};
-use drover_api::remote::{Facts, Reply};
-use drover_api::static_instance::ClaimStep;
+use drover_api::remote::{Facts, ForeignKubelet, Reply};
+use drover_api::static_instance::{ClaimStep, normal_address};
 use drover_api::status::{NameReference, Reason};
 
 use super::Turn;
@@ -76,6 +78,10 @@ impl<'a> Turn<'_, 'a> {
         if let Some(group) = other_group.filter(|_| is_handed_over && !is_bare) {
             return self.refuse(Why::NodeInOtherGroup { name: facts.node_name, group: group.into() }.reason());
         }
+        let is_ours = facts.join_id.is_some() || facts.foreign_kubelet == Some(ForeignKubelet::ThisCluster);
+        if is_handed_over && is_ours && !self.names_node(&facts.node_name, &link.address) {
+            return self.refuse(Why::NodeUnconfirmed { name: facts.node_name }.reason());
+        }
         if let Some(host) = self.host_to_take_over(&facts, &link, is_handed_over) {
             self.status.claim.as_mut()?.join_id.clone_from(&host.spec.identity.join_id);
             return Some(Why::Enrolling);
@@ -95,6 +101,17 @@ impl<'a> Turn<'_, 'a> {
             }
             Err(why) => self.refuse(why.reason()),
         }
+    }
+
+    /// Whether the user's own words lead to that node. All that a host says of itself, it could have read of another.
+    fn names_node(&self, node: &str, address: &str) -> bool {
+        let known = self.view.node(node).into_iter().flat_map(|node| &node.addresses);
+        let first_label = |name: &str| name.split('.').next().map(str::to_owned);
+        self.name() == node
+            || match address.parse::<IpAddr>() {
+                Ok(_) => known.map(|known| normal_address(known)).any(|known| known == address),
+                Err(_) => first_label(address) == first_label(node),
+            }
     }
 
     /// The Host of a machine that drover joined earlier. Its word is not enough: the user must vouch for it by the
