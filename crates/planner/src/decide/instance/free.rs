@@ -75,15 +75,11 @@ fn own_host<'a>(view: &View<'a>, instance: &StaticInstance) -> Option<&'a Host> 
 }
 
 /// The Node that the kubelet of a set-aside host registered when it came back. It never took a pod, and it would
-/// keep the cleaned host from having its own name.
+/// keep the host, cleaned or reinstalled since, from having its own name.
 fn stray_node<'a>(view: &View<'a>, instance: &StaticInstance) -> Option<&'a Node> {
     let facts = instance.status.as_ref().filter(|status| status.released_at.is_some())?.facts.as_ref()?;
-    view.node(&facts.node_name).filter(|node| {
-        node.machine_id == facts.machine_id
-            && node.is_uninitialized()
-            && node.group().is_none()
-            && view.host(&node.id.name).is_none()
-    })
+    view.node(&facts.node_name)
+        .filter(|node| node.is_uninitialized() && node.group().is_none() && view.host(&node.id.name).is_none())
 }
 
 impl<'a> Turn<'_, 'a> {
