@@ -40,6 +40,12 @@ pub struct Record {
     pub published_digests: BTreeMap<String, String>,
 }
 
+impl Record {
+    pub fn has_due_programs(&self) -> bool {
+        self.due.iter().any(|due| matches!(due, Trigger::Run(_)))
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ClaimedFile {
     /// Someone else's file was here, and is kept beside it.
@@ -166,13 +172,20 @@ impl Ledger {
     pub fn ensure_service(&mut self, unit: &str) -> Result<()> {
         let found = systemd::show(unit)?;
         let before = ServiceBefore { enabled: found.enabled, active: found.active };
+        // A reload takes a quarter of a second, and systemd reads a unit that is new to it without one.
+        let file = Path::new(UNITS_DIR).join(unit);
+        let is_new = !self.record.services.contains_key(unit)
+            && found.stopped
+            && self.record.files.get(&file).is_some_and(|claimed| !claimed.replaced)
+            && found.loaded_from == Some(file);
         self.update(|record| {
             record.services.entry(unit.into()).or_insert(before);
         })?;
+        if self.record.reload_due && !is_new {
+            systemd::reload()?;
+        }
         if !found.enabled {
             systemd::enable(unit)?;
-        } else if self.record.reload_due {
-            systemd::reload()?;
         }
         let restart = Trigger::Restart(unit.into());
         if !found.active || self.record.due.contains(&restart) {
@@ -197,6 +210,10 @@ impl Ledger {
     /// Does all that is still due.
     pub fn settle(&mut self) -> Result<()> {
         self.run_due_programs()?;
+        self.settle_services()
+    }
+
+    pub fn settle_services(&mut self) -> Result<()> {
         if self.record.reload_due {
             systemd::reload()?;
         }
@@ -206,7 +223,7 @@ impl Ledger {
             }
         }
         self.update(|record| {
-            record.due.clear();
+            record.due.retain(|due| matches!(due, Trigger::Run(_)));
             record.reload_due = false;
         })
     }

@@ -37,6 +37,7 @@ const FAREWELL_WAIT: Duration = Duration::from_secs(600);
 #[derive(Clone, Debug, PartialEq)]
 enum Work {
     Apply { revision: String },
+    RunDuePrograms,
     Clean { operation: String },
 }
 
@@ -129,6 +130,7 @@ impl Service {
     fn attempt(&mut self, work: Work, host: Host, state: &State) -> Result<()> {
         let outcome = match &work {
             Work::Apply { revision } => self.apply(revision, host),
+            Work::RunDuePrograms => Ledger::open(BUNDLE_LEDGER_PATH).and_then(|mut ledger| ledger.run_due_programs()),
             Work::Clean { operation } => {
                 info!("cleaning this host for Operation {operation}");
                 clean::clean(&state.join_id, Caller::Service).map(|()| self.report_cleaned(state))
@@ -211,7 +213,10 @@ fn wanted_work(spec: &HostSpec, is_cleaning: bool, record: &Record) -> Option<Wo
     }
     let revision = spec.revision.clone().filter(|_| !spec.identity.keeps_kubelet && !is_cleaning)?;
     // After a failed run the host matches no revision, not even the last one that was applied.
-    (record.unfinished || record.applied_revision.as_ref() != Some(&revision)).then_some(Work::Apply { revision })
+    if record.unfinished || record.applied_revision.as_ref() != Some(&revision) {
+        return Some(Work::Apply { revision });
+    }
+    record.has_due_programs().then_some(Work::RunDuePrograms)
 }
 
 fn reported_failure(host: &Host) -> Option<Failure> {
@@ -244,6 +249,8 @@ mod tests {
         assert_eq!(wanting_a(json!({"appliedRevision": "b"})), apply);
         assert_eq!(wanting_a(json!({"appliedRevision": "a", "unfinished": true})), apply);
         assert_eq!(wanting_a(json!({"appliedRevision": "a"})), None);
+        let due = [drover_api::bundle::Trigger::Run("refresh".into())];
+        assert_eq!(wanting_a(json!({"appliedRevision": "a", "due": due})), Some(Work::RunDuePrograms));
     }
 
     #[test]

@@ -69,7 +69,8 @@ fn apply(job: &Job, announce: &dyn Fn(String)) -> Result<()> {
         info!("step {}", step.label());
         run.step(step).map_err(|failure| Failure { step: Some(step.label()), ..failure })?;
     }
-    run.ledger.settle()?;
+    // Programs that no step needed, such as the slow refresh of the trust store, run once the node is in service.
+    run.ledger.settle_services()?;
     run.ledger.update(|record| {
         record.applied_revision = Some(job.revision.clone());
         record.unfinished = false;

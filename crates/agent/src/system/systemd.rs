@@ -1,5 +1,7 @@
 //! Units, through `systemctl`.
 
+use std::path::PathBuf;
+
 use super::command::Program;
 use crate::failure::{Failure, Result};
 
@@ -11,29 +13,35 @@ pub struct Unit {
     pub stopped: bool,
     pub active: bool,
     pub exists: bool,
+    /// The file that systemd has read it from, unless that has changed since.
+    pub loaded_from: Option<PathBuf>,
     failed: bool,
 }
 
 pub fn show(unit: &str) -> Result<Unit> {
-    let output = systemctl(&["show", "--property=LoadState,ActiveState,UnitFileState", unit])?;
+    let output =
+        systemctl(&["show", "--property=LoadState,ActiveState,UnitFileState,FragmentPath,NeedDaemonReload", unit])?;
     let has = |property: &str| output.lines().any(|line| line == property);
     let failed = has("ActiveState=failed");
+    let file = output.lines().find_map(|line| line.strip_prefix("FragmentPath="));
     Ok(Unit {
         enabled: has("UnitFileState=enabled"),
         stopped: failed || has("ActiveState=inactive"),
         active: has("ActiveState=active"),
         exists: has("LoadState=loaded"),
+        loaded_from: file.filter(|_| has("NeedDaemonReload=no")).map(PathBuf::from),
         failed,
     })
 }
 
-/// Also reloads systemd.
 pub fn enable(unit: &str) -> Result<()> {
-    systemctl(&["enable", unit]).map(drop)
+    systemctl(&["enable", "--no-reload", unit]).map(drop)
 }
 
 pub fn disable(unit: &str) -> Result<()> {
-    if show(unit)?.enabled {
+    // Until its next reload, systemd may still show a unit that was enabled here as disabled.
+    let found = show(unit)?;
+    if found.enabled || found.exists {
         systemctl(&["disable", unit])?;
     }
     Ok(())

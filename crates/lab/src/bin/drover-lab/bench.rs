@@ -40,7 +40,7 @@ pub fn run(repetitions: u8) -> Result<()> {
         println!("\nTime to a Ready node in seconds: median of {repetitions} (fastest to slowest)");
         println!("{:<19}{:<22}{:<22}ratio", "", "plain script", "drover");
         println!("{bare}\n{prepared}");
-        println!("\nIdle agent: {agent_mb:.1} MB resident  {}", verdict(agent_mb, TARGET_AGENT_MB));
+        println!("\nIdle agent: {agent_mb:.1} MB resident at its peak  {}", verdict(agent_mb, TARGET_AGENT_MB));
         Ok(())
     })
 }
@@ -109,7 +109,8 @@ impl Bench<'_> {
         let (host, _) = self.join(Start::Bare, Joiner::Drover)?;
         thread::sleep(SETTLING);
         let status = host.run("cat /proc/$(systemctl show --value --property MainPID drover-agent.service)/status")?;
-        let resident = status.lines().find_map(|line| line.strip_prefix("VmRSS:")).context("the agent has no VmRSS")?;
+        // The peak, because the kernel may have reclaimed the program's pages by now.
+        let resident = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).context("the agent has no VmHWM")?;
         Ok(resident.trim_end_matches("kB").trim().parse::<f64>()? * 1024.0 / 1e6)
     }
 }
