@@ -138,6 +138,7 @@ spec:
                   expiresAt:
                     description: When the token ends, unless the agent renews it.
                     format: date-time
+                    pattern: ^2[0-9]{3}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-5][0-9]Z$
                     type: string
                 required:
                 - accountUID
