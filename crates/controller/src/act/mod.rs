@@ -7,6 +7,7 @@ mod notice;
 mod publish;
 mod remote;
 mod token;
+mod waiting_shells;
 mod write;
 
 use std::sync::Arc;
@@ -38,7 +39,7 @@ const CONCURRENT_SSH: usize = 128;
 pub(crate) struct Actor {
     client: Client,
     leader: Leader,
-    agents: remote::AgentCache,
+    remote: remote::Remote,
     writes: Semaphore,
     evictions: Semaphore,
     connections: Semaphore,
@@ -49,7 +50,7 @@ impl Actor {
         Self {
             client,
             leader,
-            agents: remote::AgentCache::default(),
+            remote: remote::Remote::default(),
             writes: Semaphore::new(CONCURRENT_WRITES),
             evictions: Semaphore::new(CONCURRENT_EVICTIONS),
             connections: Semaphore::new(CONCURRENT_SSH),
@@ -110,7 +111,7 @@ impl Actor {
             }
             Effect::DecideCsr { csr, approve, reason } => write::decide_csr(client, csr, *approve, reason).await?,
             Effect::Evict { pods, .. } => return evict::pods(client, pods).await.map(Outcome::Evicted),
-            Effect::Ssh(task) => return remote::run(client, &self.agents, task).await.map(Box::new).map(Outcome::Ssh),
+            Effect::Ssh(task) => return self.remote.run(client, task).await.map(Box::new).map(Outcome::Ssh),
         }
         Ok(Outcome::Done)
     }

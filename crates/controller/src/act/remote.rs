@@ -21,6 +21,7 @@ use tracing::warn;
 use super::access::existing_account;
 use super::internal_error;
 use super::token::Anchor;
+use super::waiting_shells::WaitingShells;
 use crate::call::{Halt, call};
 use crate::resource::owner;
 use crate::ssh::{AcceptedKeys, Endpoint, Login, Role, RootShell, Route};
@@ -43,36 +44,60 @@ impl From<Halt> for Failure {
     }
 }
 
-pub(super) async fn run(client: &Client, agents: &AgentCache, task: &SshTask) -> Result<SshReport, Halt> {
-    let mut keys = AcceptedKeys::default();
-    let response = match ask(client, agents, task, &mut keys).await {
-        Ok(reply) => Ok(reply),
-        Err(Failure::Host(reason)) => Err(reason),
-        Err(Failure::Cluster(halt)) => return Err(halt),
-    };
-    Ok(SshReport { host_key: keys.host, jump_host_key: keys.jump_host, response })
+#[derive(Default)]
+pub(super) struct Remote {
+    agents: AgentCache,
+    waiting: WaitingShells<RootShell>,
 }
 
-async fn ask(client: &Client, agents: &AgentCache, task: &SshTask, keys: &mut AcceptedKeys) -> Result<Reply, Failure> {
-    let shell = RootShell::open(&route(client, task).await?, keys).await?;
-    let build = shell.choose(&task.agents)?;
-    let upload = if shell.has(build) { None } else { Some(agents.get(client, &task.agents, build).await?) };
-    let send = async |request| shell.run(&request, build, upload.as_deref()).await.map_err(Failure::Host);
-    match task.work.clone() {
-        SshWork::Inspect { api } => send(Request::Inspect { api }).await,
-        SshWork::Clean { join_id } => send(Request::Clean { join_id }).await,
-        // The token is made last, so that a host that cannot be reached costs the API server no writes.
-        SshWork::Join { api, node_name, join_id } => {
-            let account = existing_account(client, &node_name, &join_id).await?.id;
-            let anchor = Anchor::ensure(client, owner::<ServiceAccount>(&account.name, &account.uid)).await?;
-            let reply = match anchor.issue(&account).await {
-                Ok(token) => send(Request::Join { api, node_name, join_id, token }).await,
-                Err(halt) => Err(halt.into()),
-            };
-            if let Err(Halt::Failed(failure)) = anchor.revoke().await {
-                warn!("the token for {} will run out by itself: {}", task.instance, failure.message);
+impl Remote {
+    pub(super) async fn run(&self, client: &Client, task: &SshTask) -> Result<SshReport, Halt> {
+        let mut keys = AcceptedKeys::default();
+        let response = match self.visit(client, task, &mut keys).await {
+            Ok(reply) => Ok(reply),
+            Err(Failure::Host(reason)) => Err(reason),
+            Err(Failure::Cluster(halt)) => return Err(halt),
+        };
+        Ok(SshReport { host_key: keys.host, jump_host_key: keys.jump_host, response })
+    }
+
+    async fn visit(&self, client: &Client, task: &SshTask, keys: &mut AcceptedKeys) -> Result<Reply, Failure> {
+        let mut shell = match self.waiting.take_for(task) {
+            Some((shell, accepted)) => {
+                *keys = accepted;
+                shell
             }
-            reply
+            None => RootShell::open(&route(client, task).await?, keys).await?,
+        };
+        let reply = self.ask(client, task, &mut shell).await;
+        match reply {
+            Ok(Reply::Inspected(_)) => self.waiting.keep(task, keys, shell, RootShell::close),
+            _ => shell.close().await,
+        }
+        reply
+    }
+
+    async fn ask(&self, client: &Client, task: &SshTask, shell: &mut RootShell) -> Result<Reply, Failure> {
+        let build = shell.choose(&task.agents)?;
+        let upload =
+            if shell.has(build) { Arc::default() } else { self.agents.get(client, &task.agents, build).await? };
+        let mut send = async |request| shell.run(&request, build, &upload).await.map_err(Failure::Host);
+        match task.work.clone() {
+            SshWork::Inspect { api } => send(Request::Inspect { api }).await,
+            SshWork::Clean { join_id } => send(Request::Clean { join_id }).await,
+            // The token is made last, so that a host that cannot be reached costs the API server no writes.
+            SshWork::Join { api, node_name, join_id } => {
+                let account = existing_account(client, &node_name, &join_id).await?.id;
+                let anchor = Anchor::ensure(client, owner::<ServiceAccount>(&account.name, &account.uid)).await?;
+                let reply = match anchor.issue(&account).await {
+                    Ok(token) => send(Request::Join { api, node_name, join_id, token }).await,
+                    Err(halt) => Err(halt.into()),
+                };
+                if let Err(Halt::Failed(failure)) = anchor.revoke().await {
+                    warn!("the token for {} will run out by itself: {}", task.instance, failure.message);
+                }
+                reply
+            }
         }
     }
 }
@@ -115,7 +140,7 @@ type Gzipped = Arc<[u8]>;
 
 /// Gzipped agents by digest, each fetched once however many hosts wait for it.
 #[derive(Default)]
-pub(super) struct AgentCache(Mutex<HashMap<String, Arc<OnceCell<Gzipped>>>>);
+struct AgentCache(Mutex<HashMap<String, Arc<OnceCell<Gzipped>>>>);
 
 impl AgentCache {
     async fn get(&self, client: &Client, index: &AgentIndex, build: &AgentBuild) -> Result<Gzipped, Failure> {

@@ -40,7 +40,7 @@ pub(crate) enum Role {
 }
 
 /// The host keys that were presented and accepted, as `TYPE BASE64`.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct AcceptedKeys {
     pub(crate) host: Option<String>,
     pub(crate) jump_host: Option<String>,

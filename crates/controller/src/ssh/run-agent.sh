@@ -1,6 +1,7 @@
 #!/bin/sh
 # The one script that drover runs as root over SSH. It says what the host is, and then reads from its standard input
-# the SHA-256 of the wanted agent, the request, and that agent gzipped unless it is the installed one.
+# the SHA-256 of the wanted agent and the size of its upload, a request, that agent gzipped unless it is the installed
+# one, and any further requests.
 #
 # It travels as one single-quoted line through whatever login shell the account has. So it holds no single quote,
 # no exclamation mark and no doubled backslash, and comments have lines of their own.
@@ -16,7 +17,7 @@ digest() {
 
 installed=$(digest "$agent" 2>/dev/null)
 echo "drover-host: $(uname -s) $(uname -m) $installed"
-read -r wanted || exit 1
+read -r wanted size || exit 1
 read -r request || exit 1
 
 # A run that was killed could not remove its folder.
@@ -28,18 +29,19 @@ for old in /opt/.drover-run.*; do
     fi
 done
 
-if [ "$wanted" = "$installed" ]; then
-    exec </dev/null
-else
+if [ "$size" -gt 0 ]; then
     mkdir -p /opt && mkdir -m 700 "$folder" || exit 1
     trap "rm -rf \"\$folder\"" EXIT
     trap "exit 1" HUP INT PIPE TERM
     agent=$folder/drover-agent
-    gzip -dc >"$agent" && chmod 700 "$agent" || exit 1
+    head -c "$size" | gzip -dc >"$agent" && chmod 700 "$agent" || exit 1
     [ "$(digest "$agent")" = "$wanted" ] || {
         echo "the copy of the agent does not match its checksum" >&2
         exit 1
     }
 fi
 # printf is built in, so the request is in no command line.
-printf "%s\n" "$request" | "$agent" remote
+while :; do
+    printf "%s\n" "$request" | "$agent" remote || exit
+    read -r request || exit 0
+done

@@ -24,6 +24,7 @@ const PASSWORD_PROMPT: &str = "drover-password:";
 const GREETING_DEADLINE: Duration = Duration::from_secs(45);
 /// For the upload and the agent's work. A join token lives no longer.
 const WORK_DEADLINE: Duration = Duration::from_secs(600);
+const CLOSING_DEADLINE: Duration = Duration::from_secs(2);
 /// How much of the agent each connection holds a copy of.
 const UPLOAD_PIECE_BYTES: usize = 128 * 1024;
 /// How a shell ends when it finds no such command.
@@ -33,6 +34,7 @@ const NOT_FOUND: u32 = 127;
 pub(crate) struct RootShell {
     host: String,
     greeting: Greeting,
+    has_run: bool,
     process: Process,
     connection: Connection,
 }
@@ -51,35 +53,38 @@ impl RootShell {
         let connection = connect::open(route, keys).await?;
         let started = timeout(GREETING_DEADLINE, become_root(&connection, &route.host)).await;
         let (process, greeting) = started.map_err(|_| timed_out(&route.host, "start a shell as root"))??;
-        Ok(Self { host: route.host.to_string(), greeting, process, connection })
+        Ok(Self { host: route.host.to_string(), greeting, has_run: false, process, connection })
     }
 
     pub(crate) fn choose<'a>(&self, agents: &'a AgentIndex) -> Result<&'a AgentBuild, Reason> {
         self.greeting.choose(&self.host, agents)
     }
 
-    /// Whether `build` is installed. It then needs no upload, and no room on the disk.
+    /// Whether `build` is installed, or was sent before. It then needs no upload, and no room on the disk.
     pub(crate) fn has(&self, build: &AgentBuild) -> bool {
-        self.greeting.installed == build.sha256
+        self.has_run || self.greeting.installed == build.sha256
     }
 
-    pub(crate) async fn run(self, request: &Request, build: &AgentBuild, gzipped: Option<&[u8]>) -> Response {
-        let Self { host, process: Process { input, mut reader }, connection, .. } = self;
+    /// Every request to one shell is answered by the `build` that came with the first.
+    pub(crate) async fn run(&mut self, request: &Request, build: &AgentBuild, gzipped: &[u8]) -> Response {
+        let Self { host, process: Process { input, reader }, has_run, .. } = self;
         let request = serde_json::to_string(request).map_err(|error| Reason::new("InternalError", error))?;
+        let header = if *has_run { String::new() } else { format!("{} {}\n", build.sha256, gzipped.len()) };
+        *has_run = true;
         reader.output = Output::default();
         let send = async {
-            input.data_bytes(format!("{}\n{request}\n", build.sha256)).await?;
-            for piece in gzipped.unwrap_or_default().chunks(UPLOAD_PIECE_BYTES) {
+            input.data_bytes(format!("{header}{request}\n")).await?;
+            for piece in gzipped.chunks(UPLOAD_PIECE_BYTES) {
                 input.data_bytes(piece.to_vec()).await?;
             }
-            input.eof().await
+            Ok::<_, russh::Error>(())
         };
         // The script may end before it has read everything. Then its output tells why, not the failed write.
         let send = async {
             let _ = send.await;
             std::future::pending().await
         };
-        let receive = reader.read_until(|output| output.exit_code.is_some() && output.after(RESPONSE_MARKER).is_some());
+        let receive = reader.read_until(|output| output.after(RESPONSE_MARKER).is_some());
         let exchange = async {
             tokio::select! {
                 () = send => {}
@@ -87,10 +92,18 @@ impl RootShell {
             }
         };
         timeout(WORK_DEADLINE, exchange).await.map_err(|_| timed_out(&host, "finish the agent's work"))?;
-        // Only spares the host's log a complaint; dropping the session closes it anyway.
-        let goodbye = connection.session.disconnect(russh::Disconnect::ByApplication, "", "en");
-        let _ = futures::FutureExt::now_or_never(goodbye);
-        read_response(&host, &reader.output)
+        read_response(host, &reader.output)
+    }
+
+    /// Gives the script a moment to remove its folder. It does so too if the shell is only dropped.
+    pub(crate) async fn close(mut self) {
+        let end = async {
+            let _ = self.process.input.eof().await;
+            self.process.reader.read_until(|output| output.exit_code.is_some()).await;
+            // Only spares the host's log a complaint.
+            let _ = self.connection.session.disconnect(russh::Disconnect::ByApplication, "", "en").await;
+        };
+        let _ = timeout(CLOSING_DEADLINE, end).await;
     }
 }
 
@@ -203,7 +216,7 @@ fn read_response(host: &str, output: &Output) -> Response {
     } else if output.exit_code.is_none() {
         connection_lost(&host)
     } else {
-        let cure = "it needs gzip, sha256sum and an /opt that is writable and not mounted noexec";
+        let cure = "it needs gzip, head, sha256sum and an /opt that is writable and not mounted noexec";
         Reason::new("AgentCannotRun", format!("the agent cannot run on {host} ({}); {cure}", last_words(output)))
     })
 }

@@ -12,15 +12,18 @@ use crate::ssh::{Login, Role};
 
 /// Answers with the request that it was given.
 const ECHO_AGENT: &[u8] = b"#!/bin/sh\nread -r request\nprintf 'drover-response:%s\\n' \"$request\"\n";
+const JOINED: &str = r#"{"Ok":"joined"}"#;
 const CLEANED: &str = r#"{"Ok":"cleaned"}"#;
 
-/// Runs the script as sshd would, with `root` in place of /opt.
+/// Runs the script as sshd would, with `root` in place of /opt, and two requests.
 fn run_script(root: &Path, wanted: &[u8], upload: Option<&[u8]>) -> Output {
     let command = format!("sh -c '{}'", one_line(SCRIPT).replace("/opt", root.to_str().unwrap()));
-    let mut input = format!("{}\n{CLEANED}\n", sha256_hex(wanted)).into_bytes();
+    let mut gzipped = Vec::new();
     if let Some(program) = upload {
-        flate2::read::GzEncoder::new(program, Default::default()).read_to_end(&mut input).unwrap();
+        flate2::read::GzEncoder::new(program, Default::default()).read_to_end(&mut gzipped).unwrap();
     }
+    let start = format!("{} {}\n{JOINED}\n", sha256_hex(wanted), gzipped.len());
+    let input = [start.as_bytes(), &gzipped, CLEANED.as_bytes(), b"\n"].concat();
     let mut shell = Command::new("sh");
     shell.args(["-c", &command]).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let mut child = shell.spawn().unwrap();
@@ -41,7 +44,7 @@ fn the_script_holds_nothing_that_a_login_shell_would_change() {
 }
 
 #[test]
-fn the_script_runs_the_upload_and_removes_its_folder_and_stale_ones() {
+fn the_script_runs_the_upload_for_each_request_and_removes_its_folder_and_stale_ones() {
     let root = tempfile::tempdir().unwrap();
     let live = format!(".drover-run.{}", std::process::id());
     for folder in [&live, ".drover-run.99999999"] {
@@ -49,6 +52,7 @@ fn the_script_runs_the_upload_and_removes_its_folder_and_stale_ones() {
     }
     let output = run_script(root.path(), ECHO_AGENT, Some(ECHO_AGENT));
     assert_eq!(read_response("a", &output), Ok(Reply::Cleaned), "{}", output.errors());
+    assert!(String::from_utf8_lossy(&output.stdout).contains(JOINED));
     assert_eq!(Greeting::find(&output).unwrap().installed, "");
     let left: Vec<_> = root.path().read_dir().unwrap().map(|entry| entry.unwrap().file_name()).collect();
     assert_eq!(left, [live.as_str()]);
