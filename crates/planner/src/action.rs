@@ -159,7 +159,7 @@ impl Status {
     }
 }
 
-/// One request to the agent's program on a host, over one SSH connection.
+/// One request to the agent's program on a host, over SSH.
 #[derive(Clone, Debug, PartialEq)]
 pub struct SshTask {
     pub instance: String,

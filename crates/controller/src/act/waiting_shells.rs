@@ -85,7 +85,12 @@ mod tests {
         let join = SshTask { work, host_key: Some("key".into()), ..inspection.clone() };
         let gets_shell = |task: SshTask| {
             let shells = WaitingShells::default();
-            shells.keep(&inspection, &AcceptedKeys { host: Some("key".into()), jump_host: None }, (), async |()| ());
+            shells.keep(
+                &inspection,
+                &AcceptedKeys { host: Some("key".into()), jump_host: None },
+                (),
+                std::future::ready,
+            );
             shells.take_for(&task).is_some()
         };
         assert!(gets_shell(join.clone()));
