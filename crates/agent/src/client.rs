@@ -8,6 +8,8 @@ use std::io::{BufRead, BufReader};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use drover_api::host::{Host, HostStatus};
 use drover_api::join_request::{JoinRequest, JoinRequestSpec};
 use drover_api::names::{BUNDLE_KEY, HOSTS_NAMESPACE, agent_account};
@@ -26,6 +28,7 @@ use crate::system::resolver;
 
 const HOSTS: &str = "/apis/drover.dev/v1alpha1/hosts";
 const JOIN_REQUESTS: &str = "/apis/drover.dev/v1alpha1/joinrequests";
+const SIGNING_REQUESTS: &str = "/apis/certificates.k8s.io/v1/certificatesigningrequests";
 /// Three SYNs. A dead endpoint costs this much before the next is tried.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(4);
 /// Well above the second that a healthy API server needs, and short enough to fail over from one that hangs.
@@ -141,6 +144,28 @@ impl Client {
         let request = json!({"apiVersion": "authentication.k8s.io/v1", "kind": "TokenRequest", "spec": spec});
         let answer: Value = self.call(Method::POST, &path, Some(request))?;
         Ok(Secret::new(answer["status"]["token"].as_str().unwrap_or_default()))
+    }
+
+    /// Returns the request's name.
+    pub fn request_kubelet_certificate(&self, node_name: &str, request_pem: &str) -> Result<String> {
+        let request = json!({
+            "apiVersion": "certificates.k8s.io/v1",
+            "kind": "CertificateSigningRequest",
+            "metadata": {"generateName": format!("{node_name}-")},
+            "spec": {
+                "signerName": "kubernetes.io/kube-apiserver-client-kubelet",
+                "usages": ["digital signature", "client auth"],
+                "request": STANDARD.encode(request_pem),
+            },
+        });
+        let created: Value = self.call(Method::POST, SIGNING_REQUESTS, Some(request))?;
+        Ok(created["metadata"]["name"].as_str().unwrap_or_default().into())
+    }
+
+    /// In PEM, once the request has been approved and signed.
+    pub fn issued_certificate(&self, request: &str) -> Result<Option<Vec<u8>>> {
+        let request: Value = self.call(Method::GET, &format!("{SIGNING_REQUESTS}/{request}"), None)?;
+        Ok(request["status"]["certificate"].as_str().and_then(|encoded| STANDARD.decode(encoded).ok()))
     }
 
     /// Returns the request's name.

@@ -9,7 +9,7 @@ rules:
   - apiGroups: [drover.dev]
     resources: [hosts/status]
     verbs: [patch]
-  # The kubelet asks for its first certificate with the agent's token.
+  # For the kubelet's first certificate.
   - apiGroups: [certificates.k8s.io]
     resources: [certificatesigningrequests]
     verbs: [get, list, watch, create]

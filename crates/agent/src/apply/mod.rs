@@ -1,5 +1,6 @@
 //! Makes the host match a bundle.
 
+mod certificate;
 mod download;
 mod facts;
 pub mod process;
@@ -25,6 +26,7 @@ use self::proxy::Proxy;
 use crate::failure::{Failure, Result};
 use crate::ledger::{Ledger, WantedFile};
 use crate::state::{BUNDLE_LEDGER_PATH, State, TOKEN_PATH};
+use crate::system::kubelet::KubeletSetup;
 use crate::system::{command, files, kernel, occupancy, packages, platform};
 
 /// A download that ends within this is not worth a status write.
@@ -105,6 +107,9 @@ impl<'a> Run<'a> {
                     }
                     self.ledger.update(|record| record.kubelets.extend([layout.clone()]))?;
                     files.extend(self.kubelet_access()?);
+                    if let Err(failure) = certificate::obtain_first(&self.state, &KubeletSetup::managed(layout)) {
+                        info!("the kubelet will ask for its certificate itself: {}", failure.reason.message);
+                    }
                 }
                 Action::Replaceable { path, .. } if self.ledger.record().files.contains_key(Path::new(path)) => {}
                 Action::Replaceable { path, expected } => occupancy::refuse_other_settings(Path::new(path), expected)?,

@@ -12,11 +12,12 @@ use x509_parser::prelude::{FromDer, X509Certificate};
 
 use super::files;
 use crate::client::certificates;
-use crate::failure::Result;
+use crate::failure::{FileContext, Result};
 
 /// Where a kubelet keeps certificates unless told otherwise, whatever its root.
 const DEFAULT_CERTIFICATE_DIR: &str = "/var/lib/kubelet/pki";
 const CLIENT_CERTIFICATE: &str = "kubelet-client-current.pem";
+const FIRST_CERTIFICATE: &str = "kubelet-client-first.pem";
 /// Where kubeadm and the clouds' images keep what a stopped kubelet would start from.
 const USUAL_KUBECONFIGS: [&str; 3] =
     [KUBECONFIG_PATH, "/etc/kubernetes/bootstrap-kubelet.conf", "/var/lib/kubelet/kubeconfig"];
@@ -87,7 +88,8 @@ impl KubeletSetup {
         // The directory may be shared, and a self-signed kubelet.crt admits nobody.
         let is_issued = |path: &PathBuf| {
             let name = path.file_name().unwrap_or_default().to_string_lossy();
-            name.starts_with("kubelet-client") || name.starts_with("kubelet-server")
+            // With a dot, it is one that was being written.
+            ["kubelet-client", ".kubelet-client", "kubelet-server"].iter().any(|prefix| name.starts_with(prefix))
         };
         let issued = files::list(&self.certificate_dir)?.into_iter().filter(is_issued);
         Ok(self.kubeconfigs.iter().filter(|path| path.exists()).cloned().chain(issued).collect())
@@ -98,6 +100,15 @@ impl KubeletSetup {
         let ours = certificates(authority);
         let theirs = self.kubeconfigs.iter().filter_map(|path| authority_in(path)).flat_map(|pem| certificates(&pem));
         theirs.into_iter().any(|theirs| ours.iter().any(|ours| ours.der() == theirs.der()))
+    }
+
+    /// In the kubelet's own layout, a file and a link to it, so that it rotates this certificate as any other.
+    pub fn store_client_certificate(&self, certificate_and_key: &[u8]) -> Result<()> {
+        let (file, link) =
+            (self.certificate_dir.join(FIRST_CERTIFICATE), self.certificate_dir.join(CLIENT_CERTIFICATE));
+        fs::create_dir_all(&self.certificate_dir).cannot("create", &self.certificate_dir)?;
+        files::replace(&file, certificate_and_key, files::PRIVATE)?;
+        std::os::unix::fs::symlink(&file, &link).cannot("create", &link)
     }
 
     pub fn has_valid_certificate(&self) -> bool {

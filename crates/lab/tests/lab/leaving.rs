@@ -50,6 +50,11 @@ fn a_lower_count_frees_a_host_that_then_joins_another_group() -> Result<()> {
         kubectl.apply_all(&[waiting, system])?;
         let node = wait_until_serving(lab, &lab.host(1))?;
         assert_eq!(node["metadata"]["labels"]["node.deckhouse.io/group"], "system");
+        // Only a slow signer may leave the kubelet to ask for its first certificate itself.
+        lab.host(1).run(
+            "readlink /var/lib/kubelet/pki/kubelet-client-current.pem | grep first ||
+             journalctl -u drover-agent | grep 'is not signed yet'",
+        )?;
         assert!(kubectl.list("pods --field-selector=spec.nodeName=host-1")?.is_empty());
         kubectl.patch("nodegroup system", &json!({"spec": {"nodeTemplate": null}}))?;
         kubectl.wait_for("deployment eager", |eager| eager["status"]["readyReplicas"] == 3)?;
