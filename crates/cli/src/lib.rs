@@ -3,8 +3,10 @@
 mod act;
 mod check;
 mod cluster;
+mod completions;
 mod controller;
 pub mod converge;
+pub mod dashboard;
 mod history;
 pub mod install;
 mod logs;
@@ -17,7 +19,7 @@ mod terminal;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, anyhow};
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use drover_api::operation::OperationType;
 
 pub use crate::act::machine::Machine;
@@ -41,6 +43,9 @@ enum Command {
     Install(install::Arguments),
     /// Remove drover from a cluster, and leave its nodes running
     Uninstall(install::uninstall::Arguments),
+    /// What the Helm chart runs around an install or a removal
+    #[command(hide = true)]
+    ChartHook(install::chart_hook::Arguments),
     /// Run the controller, in or outside the cluster
     Controller(controller::Arguments),
     /// Validate manifests without a cluster
@@ -51,6 +56,8 @@ enum Command {
     Plan(preview::Arguments),
     /// Show groups, hosts, open work, and every cause of a wait or failure
     Status(status::Arguments),
+    /// Serve a read-only page of groups, nodes and Operations on loopback
+    Dashboard(dashboard::Arguments),
     /// Show what a node's latest runs changed and printed
     Logs(logs::Arguments),
     /// Say why a node, a group or a pod waits, and what happens if its node dies
@@ -87,6 +94,8 @@ enum Command {
     Reuse(act::reuse::Arguments),
     /// Drop a host that is gone for good, without cleaning it
     Forget(act::forget::Arguments),
+    /// Print the completion script for a shell
+    Completions(completions::Arguments),
 }
 
 /// Runs the command that the process's arguments name.
@@ -110,6 +119,9 @@ fn run() -> Result<()> {
         match command {
             Command::Install(arguments) => install::run(arguments, &connection).await,
             Command::Uninstall(arguments) => install::uninstall::run(arguments, &connection).await,
+            Command::ChartHook(arguments) => install::chart_hook::run(arguments, &connection).await,
+            Command::Dashboard(arguments) => dashboard::run(arguments, &connection).await,
+            Command::Completions(arguments) => completions::run(&arguments, Arguments::command()),
             Command::Controller(arguments) => controller::run(arguments, &connection).await,
             Command::Check(arguments) => check::run(&arguments),
             Command::Plan(arguments) => preview::run(arguments, &connection).await,

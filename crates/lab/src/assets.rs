@@ -23,7 +23,7 @@ const FETCH_KUBERNETES: &str = include_str!("../scripts/fetch-kubernetes.sh");
 const FETCH_HELM: &str = include_str!("../scripts/fetch-helm.sh");
 const FETCH_CONTAINERD: &str = include_str!("../scripts/fetch-containerd.sh");
 const FETCH_OPENSTACK: &str = include_str!("../scripts/fetch-openstack.sh");
-const UNPACK_PACKAGE: &str = include_str!("../scripts/unpack-package.sh");
+pub(crate) const UNPACK_PACKAGE: &str = include_str!("../scripts/unpack-package.sh");
 const INSTALL_PYTHON_PACKAGES: &str = include_str!("../scripts/install-python-packages.sh");
 const BUILD_HOST_IMAGE: &str = include_str!("../scripts/build-host-image.sh");
 
@@ -128,7 +128,7 @@ pub(crate) fn install_machine_tools() -> Result<()> {
 }
 
 /// The folder that `script` fills. It is named for the script's text, so a changed script builds anew.
-fn cached(name: &str, script: &str, arguments: &[&str]) -> Result<PathBuf> {
+pub(crate) fn cached(name: &str, script: &str, arguments: &[&str]) -> Result<PathBuf> {
     let mut recipe = DefaultHasher::new();
     (script, arguments).hash(&mut recipe);
     let cache = cache_folder()?;

@@ -6,6 +6,7 @@
 
 pub mod action;
 pub mod object;
+pub mod overview;
 
 mod attempts;
 mod decide;
@@ -21,5 +22,6 @@ pub use action::{Action, Outcome};
 pub use decide::cloud::MachinePreview;
 pub use decide::preview::{Preview, PreviewedNode};
 pub use object::Event;
-pub use planner::{Overview, Planner};
+pub use overview::Overview;
+pub use planner::Planner;
 pub use settings::{Rendered, render_offline};

@@ -1,9 +1,7 @@
 //! Events in, actions out.
 
-use std::collections::BTreeMap;
-
 use drover_api::cloud::CloudError;
-use drover_api::deckhouse::node_group::{NodeGroup, NodeGroupStatus};
+use drover_api::deckhouse::node_group::NodeGroup;
 use drover_api::gate::Leader;
 use drover_api::status::Reason;
 use jiff::Timestamp;
@@ -12,6 +10,7 @@ use crate::action::{Action, Effect, Outcome};
 use crate::attempts::Attempts;
 use crate::decide::{self, preview::Preview};
 use crate::object::{Event, Kind, Node, Object, name};
+use crate::overview::Overview;
 use crate::scope::{Scope, Scopes};
 use crate::snapshot::{Answer, Key, Round, Snapshot};
 use crate::view::View;
@@ -23,15 +22,6 @@ pub struct Planner {
     snapshot: Snapshot,
     scopes: Scopes,
     attempts: Attempts,
-}
-
-/// What the metrics show.
-#[derive(Clone, Debug, Default)]
-pub struct Overview {
-    pub groups: BTreeMap<String, NodeGroupStatus>,
-    /// Nodes in no group, or in one that is gone.
-    pub unmanaged_nodes: Vec<String>,
-    pub freezes: usize,
 }
 
 impl Planner {
@@ -120,14 +110,7 @@ impl Planner {
     }
 
     pub fn overview(&self) -> Overview {
-        let view = View::new(&self.snapshot, &self.attempts, Timestamp::UNIX_EPOCH);
-        let groups: BTreeMap<_, _> = view
-            .groups()
-            .map(|group| (name(&group.metadata).to_owned(), group.status.clone().unwrap_or_default()))
-            .collect();
-        let unmanaged = view.nodes().filter(|node| node.group().is_none_or(|group| !groups.contains_key(group)));
-        let freezes = view.gate().map_or(0, |gate| gate.spec.freezes.len());
-        Overview { unmanaged_nodes: unmanaged.map(|node| node.id.name.clone()).collect(), groups, freezes }
+        Overview::of(&View::new(&self.snapshot, &self.attempts, Timestamp::UNIX_EPOCH))
     }
 
     /// Each group's rollout, if `manifests` were applied to what has been observed. It ends this planner.

@@ -1,6 +1,7 @@
 //! `drover install`: all that can refuse does so before the first write, and a second run changes nothing.
 
 mod agent;
+pub(crate) mod chart_hook;
 pub mod manifests;
 pub mod uninstall;
 

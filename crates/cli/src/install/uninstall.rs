@@ -58,9 +58,7 @@ pub(crate) async fn run(arguments: Arguments, connection: &Connection) -> Result
     delete_ours::<Secret>(&client, SCRIPTS_NAMESPACE).await?;
     delete_ours::<Secret>(&client, HOSTS_NAMESPACE).await?;
     delete_ours::<ConfigMap>(&client, HOSTS_NAMESPACE).await?;
-    patch_all(Api::all(client.clone()), "released", without_finalizer).await?;
-    patch_all(Api::all(client.clone()), "uncordoned", without_cordon).await?;
-    patch_all(Api::all(client.clone()), "untainted", without_taint).await?;
+    lift_marks(&client).await?;
     delete(&client, policies.iter().rev()).await?;
     if arguments.purge {
         delete(&client, crds.iter().chain(&namespaces)).await?;
@@ -69,6 +67,13 @@ pub(crate) async fn run(arguments: Arguments, connection: &Connection) -> Result
     terminal::result(format_args!(
         "drover is removed from {address}. Its nodes keep running. No cloud machine was deleted."
     ))
+}
+
+/// Takes drover's finalizers, cordons and taints off. The controller must have stopped, or it puts them back.
+pub(super) async fn lift_marks(client: &Client) -> Result<()> {
+    patch_all(Api::all(client.clone()), "released", without_finalizer).await?;
+    patch_all(Api::all(client.clone()), "uncordoned", without_cordon).await?;
+    patch_all(Api::all(client.clone()), "untainted", without_taint).await
 }
 
 async fn installed(client: &Client, manifests: Vec<Manifest>) -> Result<Vec<Manifest>> {

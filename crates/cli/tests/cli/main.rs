@@ -1,11 +1,14 @@
 //! Tests of the `drover` program that need no cluster. The lab has those that do.
 #![cfg(test)]
 
+mod chart;
 mod check;
 mod clouds;
 mod converge;
 mod crds;
+mod dashboard;
 mod install;
+mod manual;
 mod pressure;
 mod render;
 mod replace;
