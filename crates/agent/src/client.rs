@@ -198,6 +198,11 @@ impl Client {
         Ok(secret["data"][BUNDLE_KEY].as_str().unwrap_or_default().into())
     }
 
+    /// One of those that hold the agent's program.
+    pub fn config_map(&self, name: &str) -> Result<Value> {
+        self.call(Method::GET, &format!("/api/v1/namespaces/{HOSTS_NAMESPACE}/configmaps/{name}"), None)
+    }
+
     pub fn request_token(&self, node_name: &str, life_seconds: i64) -> Result<Secret> {
         let path = format!("/api/v1/namespaces/{HOSTS_NAMESPACE}/serviceaccounts/{}/token", agent_account(node_name));
         let spec = json!({"expirationSeconds": life_seconds});
@@ -232,7 +237,8 @@ impl Client {
     pub fn create_join_request(&self, spec: JoinRequestSpec) -> Result<String> {
         let mut request = JoinRequest::new("", spec);
         request.metadata.name = None;
-        request.metadata.generate_name = Some(format!("{}-", request.spec.group));
+        let stem = if request.spec.group.is_empty() { &request.spec.facts.node_name } else { &request.spec.group };
+        request.metadata.generate_name = Some(format!("{stem}-"));
         let created: JoinRequest = self.call(Method::POST, JOIN_REQUESTS, Some(json!(request)))?;
         Ok(created.metadata.name.unwrap_or_default())
     }

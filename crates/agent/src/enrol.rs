@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use crypto_box::SecretKey;
 use crypto_box::aead::OsRng;
 use drover_api::join_request::{Grant, JoinRequestSpec, JoinRequestStatus};
-use drover_api::remote::Enrolment;
+use drover_api::remote::{Enrolment, Facts};
 use drover_api::secret::Secret;
 use drover_api::status::Reason;
 use tracing::info;
@@ -28,11 +28,15 @@ const APPLY_WAIT: Duration = Duration::from_secs(20 * 60);
 /// How late a deadline may be noticed.
 const WATCH_DURATION: Duration = Duration::from_secs(10);
 
-pub fn enrol(Enrolment { group, instance, api, token }: Enrolment) -> Result<()> {
-    let facts = crate::inspect::inspect_as(&api, instance.clone())?;
+pub fn enrol(enrolment: Enrolment) -> Result<()> {
+    let facts = crate::inspect::inspect_as(&enrolment.api, enrolment.instance.clone(), false)?;
+    info!("asking to join NodeGroup {} as {}", enrolment.group, facts.node_name);
+    enrol_with(enrolment, facts)
+}
+
+pub fn enrol_with(Enrolment { group, instance, api, token }: Enrolment, facts: Facts) -> Result<()> {
     let node_name = facts.node_name.clone();
     let (key, is_new) = load_or_create_key()?;
-    info!("asking to join NodeGroup {group} as {node_name}");
 
     let client = Client::with_token(&api, &token);
     let request = JoinRequestSpec { group, instance, public_key: hex::encode(key.public_key()), facts };
@@ -68,8 +72,9 @@ fn load_or_create_key() -> Result<(SecretKey, bool)> {
 
 /// The inner error is a definite refusal. After the outer one, the request may yet be granted.
 fn ask(client: &Client, request: JoinRequestSpec) -> Result<std::result::Result<Grant, Reason>> {
+    let is_from_script = !request.group.is_empty();
     let name = match client.create_join_request(request) {
-        Err(failure) if failure.reason.code == ACCESS_DENIED => {
+        Err(failure) if failure.reason.code == ACCESS_DENIED && is_from_script => {
             return Ok(Err(failure.during("get the script again, as its token lasts four hours").reason));
         }
         outcome => outcome?,

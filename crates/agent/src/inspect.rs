@@ -32,11 +32,12 @@ const NEEDED_SPACE: [(&str, u64); 6] = [
 const ADDRESS_LIMIT: usize = 64;
 
 pub fn inspect(api: &ApiAccess) -> Result<Facts> {
-    inspect_as(api, None)
+    inspect_as(api, None, false)
 }
 
-/// A machine that drover made takes its Instance's name, whatever its cloud has called the host.
-pub fn inspect_as(api: &ApiAccess, instance: Option<String>) -> Result<Facts> {
+/// A machine that drover made takes its Instance's `name`, whatever its cloud has called the host. One that `is_node`
+/// already has its Node's.
+pub fn inspect_as(api: &ApiAccess, name: Option<String>, is_node: bool) -> Result<Facts> {
     let operating_system = platform::operating_system()?;
     let architecture = platform::architecture()?;
     if !Path::new("/run/systemd/system").is_dir() {
@@ -52,10 +53,10 @@ pub fn inspect_as(api: &ApiAccess, instance: Option<String>) -> Result<Facts> {
 
     let is_ours = !Ledger::open(BUNDLE_LEDGER_PATH)?.record().kubelets.is_empty();
     let foreign = if is_ours { None } else { kubelet::find()? };
-    if state.is_none() && foreign.is_none() {
+    if state.is_none() && foreign.is_none() && !is_node {
         occupancy::refuse_hidden_kubelet()?;
     }
-    let known_name = state.as_ref().map(|state| state.node_name.clone()).or(instance);
+    let known_name = state.as_ref().map(|state| state.node_name.clone()).or(name);
     let route_address = route_address(client.endpoint())?;
     Ok(Facts {
         node_name: node_name(known_name.or_else(|| foreign.as_ref()?.node_name.clone()))?,

@@ -15,14 +15,14 @@ use crate::client::{ACCESS_DENIED, Client};
 use crate::failure::{Failure, FileContext, Result};
 use crate::ledger::{Ledger, WantedFile};
 use crate::state::{self, AGENT_LEDGER_PATH, BUNDLE_LEDGER_PATH, FORMAT, State};
-use crate::system::files::{EXECUTABLE, PUBLIC};
+use crate::system::files::{self, EXECUTABLE, PUBLIC};
 use crate::system::kubelet::{self, KubeletSetup};
-use crate::system::{kernel, occupancy};
+use crate::system::{kernel, occupancy, systemd};
 use crate::token::Token;
 
 pub const AGENT_UNIT: &str = "drover-agent.service";
 pub const CLEANUP_SCRIPT_PATH: &str = "/var/lib/bashible/cleanup_static_node.sh";
-const PROGRAM_PATH: &str = "/opt/drover/bin/drover-agent";
+pub const PROGRAM_PATH: &str = "/opt/drover/bin/drover-agent";
 const UNIT_PATH: &str = "/etc/systemd/system/drover-agent.service";
 
 /// An API server learns of a new ServiceAccount or RoleBinding through a watch, which may lag.
@@ -58,11 +58,7 @@ pub fn join(api: &ApiAccess, node_name: &str, join_id: &str, token: &Secret) -> 
     client.set_token(&token.secret);
 
     let program = fs::read("/proc/self/exe").cannot("read", "the agent's own program")?;
-    let files = [
-        WantedFile::new(PROGRAM_PATH, EXECUTABLE, program),
-        WantedFile::new(CLEANUP_SCRIPT_PATH, EXECUTABLE, include_str!("cleanup_static_node.sh")),
-        WantedFile::new(UNIT_PATH, PUBLIC, include_str!("drover-agent.service")),
-    ];
+    let files = Vec::from_iter([WantedFile::new(PROGRAM_PATH, EXECUTABLE, program)].into_iter().chain(companions()));
     ledger.write_files(&files, &[restart])?;
     ledger.ensure_service(AGENT_UNIT)?;
     ledger.settle()?;
@@ -71,9 +67,34 @@ pub fn join(api: &ApiAccess, node_name: &str, join_id: &str, token: &Secret) -> 
         credentials: Some(token.credentials),
         agent_version: Some(crate::VERSION.into()),
         boot_id: Some(kernel::boot_id()?),
+        hand_back: None,
         ..host.status.clone().unwrap_or_default()
     };
     once_permitted(|| client.report(&mut host, status.clone()))
+}
+
+fn companions() -> [WantedFile; 2] {
+    [
+        WantedFile::new(CLEANUP_SCRIPT_PATH, EXECUTABLE, include_str!("cleanup_static_node.sh")),
+        WantedFile::new(UNIT_PATH, PUBLIC, include_str!("drover-agent.service")),
+    ]
+}
+
+/// An agent that has replaced another brings its own unit and script.
+pub fn renew_companions() -> Result<()> {
+    if companions().iter().all(|file| files::holds(&file.path, &file.content, file.mode)) {
+        return Ok(());
+    }
+    let (_lock, mut ledger) = (state::lock()?, Ledger::open(AGENT_LEDGER_PATH)?);
+    ledger.write_files(&companions(), &[])?;
+    ledger.reload_if_due()
+}
+
+/// Its process, if it runs, ends by itself.
+pub fn remove_agent() -> Result<()> {
+    systemd::disable(AGENT_UNIT)?;
+    crate::upgrade::discard_successor()?;
+    Ledger::open(AGENT_LEDGER_PATH)?.undo()
 }
 
 /// A request that arrives late, after its Host has gone or is on its way out, must change nothing.
@@ -101,11 +122,13 @@ fn kept_kubelet(host: &Host, previous: Option<&State>) -> Result<Option<KubeletS
             Err(Failure::new("AlreadyInCluster", message))
         }
         (Some(found), true) => Ok(Some(found.setup)),
-        (None, _) => occupancy::refuse_hidden_kubelet().map(|()| None),
+        // Such as k3s, which has its kubelet inside.
+        (None, true) => Ok(None),
+        (None, false) => occupancy::refuse_hidden_kubelet().map(|()| None),
     }
 }
 
-fn has_working_token(state: &State) -> Result<bool> {
+pub fn has_working_token(state: &State) -> Result<bool> {
     let Ok(token) = Token::load() else { return Ok(false) };
     match Client::with_token(&state.api, &token.secret).observe_host(&state.node_name) {
         Err(failure) if failure.reason.code == ACCESS_DENIED => Ok(false),

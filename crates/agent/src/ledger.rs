@@ -275,6 +275,16 @@ impl Ledger {
         })
     }
 
+    /// For a unit of drover's own, whose file may be gone already.
+    pub fn drop_service(&mut self, unit: &str) -> Result<()> {
+        files::remove(&systemd::boot_link(unit))?;
+        systemd::stop(unit)?;
+        self.update(|record| {
+            record.services.remove(unit);
+            record.due.remove(&Trigger::Restart(unit.into()));
+        })
+    }
+
     pub fn run_due_programs(&mut self) -> Result<()> {
         for trigger in self.record.due.clone() {
             if let Trigger::Run(program) = &trigger {

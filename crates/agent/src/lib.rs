@@ -1,7 +1,8 @@
 //! Makes one host match its bundle.
 //!
 //! A host's life: [`inspect`] checks it, [`join`] installs the agent (asked for over SSH, or by [`enrol`]),
-//! [`service`] watches its Host and has [`apply`] run each bundle, and [`clean`] undoes it all. Every change goes
+//! [`service`] watches its Host and has [`apply`] run each bundle, [`upgrade`] replaces the agent, and [`clean`]
+//! undoes it all, or [`hand_back`] leaves the node running without it. Every change goes
 //! through the [`ledger`] first, which is what makes each of them safe to cut and to repeat.
 #![allow(rustdoc::private_intra_doc_links)]
 
@@ -12,7 +13,9 @@ mod clean;
 mod client;
 mod enrol;
 mod failure;
+mod hand_back;
 mod inspect;
+mod installer;
 mod join;
 mod labels;
 mod ledger;
@@ -21,6 +24,7 @@ mod service;
 mod state;
 mod system;
 mod token;
+mod upgrade;
 mod users;
 
 use std::fmt::Display;
@@ -28,6 +32,7 @@ use std::io::{self, BufRead, Read, Write};
 use std::process::ExitCode;
 
 use clap::Parser;
+use drover_api::agent_life::{HandBackOrder, UpgradeOrder};
 use drover_api::remote::{RESPONSE_MARKER, Reply, Request, Response};
 use rustix::fs::Mode;
 use serde::de::DeserializeOwned;
@@ -44,11 +49,29 @@ const INPUT_LIMIT_BYTES: u64 = 4 << 20;
 #[command(name = "drover-agent", version)]
 enum Command {
     /// Follow this machine's Host. drover-agent.service runs this.
-    Run,
+    Run {
+        #[arg(long, hide = true)]
+        on_trial: bool,
+    },
     /// Answer one request of the controller, read from standard input.
     Remote,
     /// Ask to join a NodeGroup. The manual join script runs this.
     Enrol,
+    /// Install the agent on the node that this pod runs on. The installer's DaemonSet runs this.
+    InstallFromPod {
+        /// The name of that node.
+        #[arg(long)]
+        node: String,
+    },
+    /// Leave this node able to run without drover, and remove the agent. It restarts the kubelet, and no pod.
+    HandBack {
+        /// Where the kubelet is to reach the API server [default: the address that the cluster publishes]
+        #[arg(long, value_name = "URL")]
+        api_endpoint: Option<String>,
+        /// Have the kubelet sign its own serving certificate.
+        #[arg(long)]
+        self_signed_kubelet: bool,
+    },
     /// Stop the kubelet, remove its pods and undo what drover changed, without a drain.
     Clean {
         /// Confirm that this host's pods are to be killed.
@@ -59,6 +82,10 @@ enum Command {
     Plan,
     #[command(hide = true)]
     Apply,
+    #[command(hide = true)]
+    FetchSuccessor { id: String, sha256: String },
+    #[command(hide = true)]
+    TrySuccessor { id: String },
 }
 
 /// The whole `drover-agent` program.
@@ -76,7 +103,14 @@ pub fn main() -> ExitCode {
             // The newline ends whatever a login script or sudo's prompt left on the line.
             print_line(format_args!("\n{RESPONSE_MARKER}{}", json!(response)))
         }
-        Command::Run => require_root().and_then(|()| service::run()),
+        Command::Run { on_trial } => require_root().and_then(|()| service::run(on_trial)),
+        Command::InstallFromPod { node } => require_root().and_then(|()| installer::run(node)),
+        Command::HandBack { api_endpoint, self_signed_kubelet: self_signed } => {
+            let order = HandBackOrder { api_endpoint, self_signed, ..HandBackOrder::default() };
+            require_root().and_then(|()| hand_back::by_hand(&order))
+        }
+        Command::FetchSuccessor { id, sha256 } => upgrade::fetch(&UpgradeOrder { id, sha256 }),
+        Command::TrySuccessor { id } => upgrade::try_successor(&id),
         Command::Enrol => require_root().and_then(|()| enrol::enrol(read_input()?)),
         Command::Clean { .. } => require_root().and_then(|()| clean::by_hand()),
         Command::Plan => require_root().and_then(|()| apply::print_plan()),

@@ -6,6 +6,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::agent_life::{AgentProgram, HandBackAnswer, HandBackOrder, UpgradeOrder};
 use crate::repair::{GivenUp, RescueAnswer, RescueOrder, ServiceRestart};
 use crate::status::{Reason, Time};
 
@@ -65,6 +66,12 @@ pub struct HostSpec {
     /// Repair has given the node up, so it does not count towards its group's size until it is well.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub given_up: Option<GivenUp>,
+    /// Tells the agent to replace itself.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub upgrade: Option<UpgradeOrder>,
+    /// `drover uninstall` tells the agent to leave the node able to run alone, and to remove itself.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hand_back: Option<HandBackOrder>,
 }
 
 impl HostSpec {
@@ -82,6 +89,8 @@ impl HostSpec {
             restart_after_seconds: None,
             rescue: None,
             given_up: None,
+            upgrade: None,
+            hand_back: None,
         }
     }
 }
@@ -227,7 +236,7 @@ pub struct Identity {
     /// For a host joined by script: its X25519 public key, in hex, to which its tokens are sealed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub public_key: Option<String>,
-    /// The node joined by other means and keeps its own kubelet and runtime configuration.
+    /// The node joined by other means, so it gets only the built-in steps that a NodePolicy's takeOver names.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub keeps_kubelet: bool,
     /// How the machine is reached by SSH, if it is.
@@ -315,6 +324,12 @@ pub struct HostStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 63))]
     pub agent_version: Option<String>,
+    /// Which build of it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub agent: Option<AgentProgram>,
+    /// The answer to the spec's handBack.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hand_back: Option<HandBackAnswer>,
     /// The last round of patching that the host has had.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 63))]

@@ -11,14 +11,20 @@ use crate::status::{Reason, Time};
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(group = "drover.dev", version = "v1alpha1", kind = "JoinRequest", category = "drover")]
 #[kube(status = "JoinRequestStatus", derive = "PartialEq")]
-#[kube(doc = "A host's request to join a group, made by the manual script. It is removed within minutes.")]
+#[kube(
+    doc = "A host's request to join a group, made by the manual script or the agent's installer. It is removed within minutes."
+)]
 #[kube(printcolumn(name = "Node", type_ = "string", json_path = ".spec.facts.nodeName"))]
 #[kube(printcolumn(name = "Group", type_ = "string", json_path = ".spec.group"))]
 #[kube(printcolumn(name = "Refusal", type_ = "string", json_path = ".status.refusal.code"))]
 #[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
 #[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [
+    {"rule": "has(self.group) || !has(self.instance)", "message": "a request for an Instance must name its group"}
+]))]
 pub struct JoinRequestSpec {
-    /// The NodeGroup. Admission ties it to the script's token.
+    /// The NodeGroup. Admission ties it to the script's token. Only the installer's pod on an adopted node leaves it out.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
     #[schemars(length(min = 1, max = 63))]
     pub group: String,
     /// The host's X25519 public key, in hex. A taken name is granted only to the key that took it.

@@ -4,6 +4,8 @@
 
 #![expect(clippy::duplicated_attributes, reason = "printer columns of one type are not duplicates")]
 
+pub mod adoption;
+pub mod agent_life;
 pub mod agent_store;
 pub mod bundle;
 pub mod cloud;

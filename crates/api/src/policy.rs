@@ -8,7 +8,8 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::deckhouse::node_group::IntOrString;
+use crate::adoption::{Mode, TakeOver};
+use crate::deckhouse::node_group::{IntOrString, LabelSelector};
 use crate::deckhouse::syntax::{GROUP_NAME_OR_ALL, key_rule};
 use crate::repair::RepairPolicy;
 use crate::status::ConditionsStatus;
@@ -36,6 +37,7 @@ const RESOURCES: [&str; 4] = ["cpu", "memory", "ephemeral-storage", "pid"];
 #[kube(status = "ConditionsStatus", derive = "PartialEq")]
 #[kube(doc = "Settings for the hosts of some groups. A policy that names a group beats one for '*', field by field.")]
 #[kube(printcolumn(name = "NodeGroups", type_ = "string", json_path = ".spec.nodeGroups"))]
+#[kube(printcolumn(name = "Mode", type_ = "string", json_path = ".spec.mode"))]
 #[kube(printcolumn(
     name = "Effective",
     type_ = "string",
@@ -43,10 +45,24 @@ const RESOURCES: [&str; 4] = ["cpu", "memory", "ephemeral-storage", "pid"];
 ))]
 #[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
 #[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "!has(self.adopt) || (size(self.nodeGroups) == 1 && self.nodeGroups[0] != '*')",
+    "message": "a node is adopted into one group: with adopt, name exactly one in nodeGroups"
+}]))]
 pub struct NodePolicySpec {
     /// The NodeGroups that it is for; '*' is all of them.
     #[schemars(length(min = 1, max = 256), inner(length(max = 42), regex(pattern = GROUP_NAME_OR_ALL)))]
     pub node_groups: Vec<String>,
+    /// Active, the default, or Observe, in which drover starts no work on the groups and only reports.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mode: Option<Mode>,
+    /// Selects nodes that are in no group, now and later. They are only observed, unless this very policy says Active.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "crate::deckhouse::syntax::label_selector")]
+    pub adopt: Option<LabelSelector>,
+    /// The built-in steps that also run on nodes that drover did not join. Each is off unless it is true.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub take_over: Option<TakeOver>,
     /// Settings of the kubelet, under its own names.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kubelet: Option<KubeletPolicy>,
@@ -188,7 +204,7 @@ pub struct SystemPolicy {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct PatchPolicy {
-    /// The packages to upgrade. Unset, all but containerd.
+    /// The packages to upgrade. Unset, all but the runtime's and Kubernetes' own.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 256), inner(length(max = 128), regex(pattern = PACKAGE)))]
     pub packages: Option<Vec<String>>,

@@ -27,9 +27,6 @@ pub async fn run(Arguments { node, output }: Arguments, connection: &Connection)
     else {
         match call_if_present(format!("read Host {node}"), Api::<Host>::all(client).get(node)).await? {
             None => bail!("drover has no agent on a node {node}; `drover status` lists the hosts"),
-            Some(host) if host.spec.identity.keeps_kubelet => {
-                bail!("{node} was handed over as it is, and runs no steps")
-            }
             Some(_) => bail!("the agent of {node} has sent no log yet; `kubectl describe host {node}` shows its state"),
         }
     };

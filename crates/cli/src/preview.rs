@@ -37,6 +37,8 @@ struct GroupPlan {
     at_once: usize,
     nodes: Vec<NodePlan>,
     machines: MachinePreview,
+    /// By node that is taken in, what it gets.
+    adopted: BTreeMap<String, Vec<String>>,
     diff: String,
 }
 
@@ -100,6 +102,7 @@ fn group_plan(preview: Preview, guarded: &BTreeMap<String, String>) -> GroupPlan
     GroupPlan {
         nodes: preview.nodes.into_iter().map(node_plan).collect(),
         machines: preview.machines,
+        adopted: preview.adopted.into_iter().collect(),
         group: preview.group,
         revision: preview.after.as_ref().ok().map(|after| after.revision.clone()),
         refusal: preview.after.err(),
@@ -125,6 +128,11 @@ fn lines(plan: &GroupPlan) -> Vec<String> {
         let pods = (!node.pods.is_empty()).then(|| format!(", whose drain moves {}", terminal::names(&node.pods)));
         lines.push(format!("  {place}. {}{}", node.name, pods.unwrap_or_default()));
         lines.extend(node.waits.iter().map(|wait| format!("     Waits: {wait}")));
+    }
+    let mut by_changes = BTreeMap::<_, Vec<_>>::new();
+    plan.adopted.iter().for_each(|(node, changes)| by_changes.entry(changes).or_default().push(node.clone()));
+    for (changes, nodes) in by_changes {
+        lines.push(format!("  Adopts {}, with {}.", terminal::names(&nodes), changes.join(", ")));
     }
     lines.extend(machine_lines(&plan.machines));
     lines.extend(plan.diff.lines().map(String::from));

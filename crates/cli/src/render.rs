@@ -1,7 +1,7 @@
 //! `drover render`: a group's steps as its hosts would get them, from manifests alone.
 
 use anyhow::{Context, Result, bail};
-use drover_api::bundle::{Action, Bundle, CONTAINERD_CONFIGURATION_PATH, Fact, Package, Step, Trigger, User};
+use drover_api::bundle::{Action, Bundle, CONTAINERD_CONFIGURATION_PATH, Fact, Hosts, Package, Step, Trigger, User};
 use drover_api::settings::{Version, without_login};
 use serde::Serialize;
 
@@ -28,6 +28,9 @@ struct ShownStep {
     name: String,
     /// Which hosts run it, unless all do.
     only: Option<String>,
+    /// It is a built-in step, and adopted nodes run it too.
+    #[serde(rename = "alsoOnAdopted")]
+    also_on_adopted: bool,
     restarts: Vec<String>,
     actions: Vec<ShownAction>,
 }
@@ -66,7 +69,8 @@ pub fn lines(bundle: &Bundle) -> Vec<String> {
     for step in bundle.steps.iter().map(show) {
         let only = step.only.map(|only| format!(", only on {only}")).unwrap_or_default();
         let restarts: String = step.restarts.iter().map(|unit| format!(", a change restarts {unit}")).collect();
-        lines.extend([String::new(), format!("### {}{only}{restarts}", step.name)]);
+        let also = if step.also_on_adopted { ", also on adopted nodes" } else { "" };
+        lines.extend([String::new(), format!("### {}{only}{also}{restarts}", step.name)]);
         for ShownAction { action, content } in step.actions {
             lines.push(format!("# {action}"));
             lines.extend(content.iter().flat_map(|content| content.lines()).map(String::from));
@@ -80,11 +84,17 @@ fn show(step: &Step) -> ShownStep {
         [Action::Script { systems, .. }] => Some(systems.join(", ")).filter(|listed| !listed.is_empty()),
         _ => step.family.map(|family| format!("the {family:?} family")),
     };
+    let only = match (only, step.hosts) {
+        (Some(only), Some(Hosts::Adopted)) => Some(format!("adopted nodes of {only}")),
+        (None, Some(Hosts::Adopted)) => Some("adopted nodes".into()),
+        (only, _) => only,
+    };
     let restarts =
         step.triggers.iter().filter_map(|it| if let Trigger::Restart(unit) = it { Some(unit.clone()) } else { None });
     ShownStep {
         name: step.label(),
         only,
+        also_on_adopted: step.hosts == Some(Hosts::All),
         restarts: restarts.collect(),
         actions: step.actions.iter().flat_map(actions).collect(),
     }
@@ -118,6 +128,14 @@ fn actions(action: &Action) -> Vec<ShownAction> {
         Action::Module { name } => one(format!("module {name}"), None),
         Action::Sysctl { key, value, .. } => one(format!("sysctl {key} = {value}"), None),
         Action::KubeletAccess(_) => one("the cluster's CA and the kubelet's kubeconfigs".into(), None),
+        Action::KubeletCommand { program, settings, is_balanced } => {
+            let parts = [
+                program.as_ref().map(|path| format!(", with the program {path}")),
+                settings.as_ref().map(|path| format!(", with the settings in {path}")),
+                is_balanced.then(|| ", by way of the balancer".into()),
+            ];
+            one(format!("the kubelet's own command{}", String::from_iter(parts.into_iter().flatten())), None)
+        }
         Action::Service { unit } => one(format!("running unit {unit}"), None),
         Action::Replaceable { .. } | Action::Byproduct { .. } | Action::Room { .. } => Vec::new(),
     }

@@ -8,6 +8,8 @@ use crate::why::Why;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Index {
     NodesByGroup,
+    /// Those in no group, by each group that would adopt them.
+    NodesByClaimant,
     NodesByAddress,
     NodesBySystemUuid,
     /// Has one bucket, with the empty name.
@@ -51,6 +53,7 @@ impl Index {
     pub fn kind(self) -> Kind {
         match self {
             Self::NodesByGroup
+            | Self::NodesByClaimant
             | Self::NodesByAddress
             | Self::NodesBySystemUuid
             | Self::FailedNodes
@@ -93,6 +96,8 @@ impl Index {
                     (!node.system_uuid.is_empty()).then(|| (Self::NodesBySystemUuid, node.system_uuid.clone())),
                 );
                 buckets.extend(node.group().map(|group| (Self::NodesByGroup, group.into())));
+                let claimants = node.claim.iter().flat_map(|claim| claim.claimants());
+                buckets.extend(claimants.map(|group| (Self::NodesByClaimant, group.clone())));
                 buckets.extend(node.addresses.iter().map(|address| (Self::NodesByAddress, normal_address(address))));
             }
             Object::Pod(pod) => match pod.role {

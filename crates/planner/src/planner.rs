@@ -106,7 +106,7 @@ impl Planner {
     }
 
     pub fn group_of(&self, node: &str) -> Option<&str> {
-        self.snapshot.get::<Node>(Kind::Node, node)?.group()
+        self.snapshot.get::<Node>(Kind::Node, node)?.shown_group()
     }
 
     pub fn overview(&self) -> Overview {

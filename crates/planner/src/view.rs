@@ -24,6 +24,9 @@ use crate::scope::Reads;
 use crate::settings::{Rendered, Resolved};
 use crate::snapshot::{Answer, Call, Dealings, GroupTerms, Key, PowerReading, Round, Snapshot, Survey};
 
+/// Deleting a folder of manifests, or applying it again, passes through states that nobody wants acted on.
+pub(crate) const MANIFESTS_SETTLING: SignedDuration = SignedDuration::from_secs(5);
+
 pub(crate) struct View<'a> {
     snapshot: &'a Snapshot,
     attempts: &'a Attempts,
@@ -117,6 +120,12 @@ impl<'a> View<'a> {
         self.snapshot.conducts.get(group).unwrap_or(&self.snapshot.default_conduct)
     }
 
+    /// Deleting a file of manifests removes the policy a moment before its group, and must not start work in between.
+    pub fn is_observed(&self, group: &str) -> bool {
+        let deleted = self.snapshot.observed_until.get(group);
+        self.conduct(group).is_observed || deleted.is_some_and(|at| !self.has_passed(MANIFESTS_SETTLING, *at))
+    }
+
     pub fn control_plane(&self) -> impl Iterator<Item = &'a Node> + use<'a> {
         self.find(Index::ControlPlaneNodes, "")
     }
@@ -162,6 +171,11 @@ impl<'a> View<'a> {
 
     pub fn nodes_in(&self, group: &str) -> impl Iterator<Item = &'a Node> + use<'a> {
         self.find(Index::NodesByGroup, group)
+    }
+
+    /// The nodes in no group that a NodePolicy of this one selects.
+    pub fn nodes_claimed_by(&self, group: &str) -> impl Iterator<Item = &'a Node> + use<'a> {
+        self.find(Index::NodesByClaimant, group)
     }
 
     pub fn pods_on(&self, node: &str) -> impl Iterator<Item = &'a Pod> + use<'a> {

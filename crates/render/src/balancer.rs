@@ -1,11 +1,13 @@
 //! nginx on loopback, which spreads the host's connections over the API servers. TLS passes through it.
 
-use drover_api::bundle::{Action, BALANCER_PORT, BALANCER_UNIT, OsFamily, Package, Step, Text, UPSTREAMS_PATH};
+use drover_api::bundle::{
+    Action, BALANCER_CONFIGURATION_PATH as CONFIGURATION_PATH, BALANCER_PORT, BALANCER_UNIT, OsFamily, Package, Step,
+    Text, UPSTREAMS_PATH,
+};
 use drover_api::settings::Settings;
 
 use crate::{PUBLIC, file, oom_shield, step_for};
 
-const CONFIGURATION_PATH: &str = "/etc/drover/api-balancer.conf";
 const PID_PATH: &str = "/run/drover-api-balancer.pid";
 
 pub fn packages(family: OsFamily) -> [Package; 2] {

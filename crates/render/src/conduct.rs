@@ -16,6 +16,8 @@ const LONGEST_SOAK: SignedDuration = SignedDuration::from_hours(7 * 24);
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Conduct {
+    /// The mode is Observe. Unlike the other fields, this is known whatever is wrong with the policies.
+    pub is_observed: bool,
     pub budget: BudgetPolicy,
     pub surges: bool,
     pub forces_on_timeout: bool,
@@ -62,6 +64,7 @@ impl ScaleDown {
 impl Default for Conduct {
     fn default() -> Self {
         Self {
+            is_observed: false,
             budget: BudgetPolicy::default(),
             surges: false,
             forces_on_timeout: false,
@@ -79,10 +82,11 @@ impl Default for Conduct {
 
 impl Conduct {
     pub fn of(group: &str, policies: &[&NodePolicy]) -> Self {
-        match Policy::of(group, policies) {
+        let conduct = match Policy::of(group, policies) {
             Ok(policy) => policy.conduct,
             Err(faults) => Self { fault: faults.into_iter().next().map(|fault| fault.reason), ..Self::default() },
-        }
+        };
+        Self { is_observed: drover_api::adoption::is_observed(group, policies), ..conduct }
     }
 
     pub(crate) fn read(spec: &NodePolicySpec) -> Result<Self, Invalid> {
@@ -105,7 +109,7 @@ impl Conduct {
             forces_on_timeout: drain.on_timeout == Some(OnTimeout::Force),
             soak: soak.ok_or_else(|| Invalid("spec.rollout.soak must be at most 168h".into()))?,
             time_zone: rollout.time_zone.as_deref().map_or(Ok(TimeZone::UTC), time_zone)?,
-            fault: None,
+            ..Self::default()
         })
     }
 }

@@ -1,8 +1,9 @@
 //! The kubelet: its program, configuration and unit.
 
 use drover_api::bundle::{
-    Action, BALANCER_UNIT, BOOTSTRAP_KUBECONFIG_PATH, CLUSTER_CA_PATH, Fact, KUBECONFIG_PATH, KUBELET_UNIT,
-    KubeletLayout, MASTER_KUBECONFIG_PATH, STATIC_PODS_PATH, Step, Text,
+    Action, BALANCER_UNIT, BOOTSTRAP_KUBECONFIG_PATH, CLUSTER_CA_PATH, Fact, KUBECONFIG_PATH,
+    KUBELET_CONFIGURATION_PATH as CONFIGURATION_PATH, KUBELET_DROP_IN_PATH, KUBELET_PROGRAM_PATH as PROGRAM_PATH,
+    KUBELET_UNIT, KubeletLayout, MASTER_KUBECONFIG_PATH, STATIC_PODS_PATH, Step, Text,
 };
 use drover_api::deckhouse::node_group::{Kubelet, SwapBehavior};
 use drover_api::names::UNINITIALIZED_TAINT;
@@ -12,8 +13,6 @@ use serde_json::json;
 use crate::resources::Resources;
 use crate::{Invalid, PUBLIC, file, oom_shield, step, step_for};
 
-const PROGRAM_PATH: &str = "/opt/drover/bin/kubelet";
-const CONFIGURATION_PATH: &str = "/etc/drover/kubelet.yaml";
 /// What Deckhouse allows on a node with a /24 for its pods.
 pub const DEFAULT_MAX_PODS: u32 = 120;
 
@@ -46,15 +45,18 @@ pub fn steps(
         Action::Directory { path: STATIC_PODS_PATH.into() },
         file(CONFIGURATION_PATH, PUBLIC, configuration(options, &layout, settings).append(resources.lines)),
         file("/etc/systemd/system/kubelet.service", PUBLIC, unit(settings)),
-        // Drop-ins override the unit and apply in name order, so only this one beats a leftover 10-kubeadm.conf.
-        file("/etc/systemd/system/kubelet.service.d/zz-drover.conf", PUBLIC, command(&layout)),
+        file(KUBELET_DROP_IN_PATH, PUBLIC, command(&layout)),
         Action::KubeletAccess(layout),
     ];
     [
-        step_for(KUBELET_UNIT, 62, "install-kubelet", vec![download(version, settings)]),
+        install(version, settings),
         step_for(KUBELET_UNIT, 64, "configure-kubelet", inputs),
         step(69, "start-kubelet", start),
     ]
+}
+
+pub fn install(version: Version, settings: &Settings) -> Step {
+    step_for(KUBELET_UNIT, 62, "install-kubelet", vec![download(version, settings)])
 }
 
 /// The memory manager refuses its checkpoint if a boot finds a few pages more or fewer. No pod outlives a boot.

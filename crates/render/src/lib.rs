@@ -2,6 +2,7 @@
 //!
 //! Any change to what is rendered changes every group's revision. The golden test is there to make that deliberate.
 
+mod adopted;
 mod balancer;
 mod cloud;
 mod conduct;
@@ -23,7 +24,10 @@ use std::time::Duration;
 
 pub use cloud::PROVIDER_UNKNOWN;
 pub use conduct::{Conduct, ScaleDown};
-use drover_api::bundle::{Action, Bundle, DEFAULT_CRI_SOCKET, FORMAT, KUBELET_MINOR, PINNING, Step, Text, Trigger};
+use drover_api::bundle::{
+    Action, Bundle, DEFAULT_CRI_SOCKET, FORMAT, Hosts, KUBELET_MINOR, PINNING, RUNTIME_MANAGER, Step, Text, Trigger,
+    runtime_manager,
+};
 use drover_api::cloud::CloudProviderSpec;
 use drover_api::deckhouse::node_group::{CriType, NodeGroupSpec};
 use drover_api::deckhouse::node_group_configuration::NodeGroupConfiguration;
@@ -111,16 +115,20 @@ pub fn bundle(inputs: Inputs<'_>) -> Result<Output, Vec<Fault>> {
     let footing = [
         (KUBELET_MINOR, format!("1.{}", version.minor)),
         ("the kubelet's root directory", layout.root_dir.clone()),
-        ("the runtime's manager", if is_managed { "drover" } else { "the host" }.into()),
+        (RUNTIME_MANAGER, runtime_manager(is_managed).into()),
         ("the runtime's socket", layout.cri_socket.clone()),
         (PINNING, resources.pinning.clone()),
     ];
     steps.extend(kubelet::steps(&options, layout, resources, version, settings));
-    steps.extend(system::packages(packages, &policy.os, accounts.iter().any(|user| user.is_sudoer)));
+    let needs_sudo = accounts.iter().any(|user| user.is_sudoer);
+    steps.extend(system::install(|family| {
+        [packages.clone(), system::tools(needs_sudo), balancer::packages(family).into(), system::declared(&policy.os)]
+    }));
     steps.extend(trust::steps(&settings.certificate_authorities, is_managed));
     steps.extend([balancer::step(settings), step(0, "configure-users", vec![Action::Users(accounts)])]);
+    adopted::add_steps(&mut steps, inputs, &policy, &packages, needs_sudo)?;
     if scripts.iter().any(scripts::mentions_kubectl) {
-        steps.push(kubelet::kubectl(version, settings));
+        steps.push(Step { hosts: Some(Hosts::All), ..kubelet::kubectl(version, settings) });
     }
     steps.extend(scripts);
     steps.sort_by(|a, b| (a.weight, &a.name).cmp(&(b.weight, &b.name)));
@@ -168,7 +176,7 @@ impl Invalid {
 }
 
 fn step(weight: i32, name: &str, actions: Vec<Action>) -> Step {
-    Step { weight, name: name.into(), family: None, actions, triggers: Vec::new() }
+    Step { weight, name: name.into(), family: None, hosts: None, actions, triggers: Vec::new() }
 }
 
 /// A step whose files are inputs of `unit`.

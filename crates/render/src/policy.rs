@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use drover_api::adoption::TakeOver;
 use drover_api::policy::{ContainerdPolicy, KubeletPolicy, NodePolicy, NodePolicySpec, SystemPolicy};
 use drover_api::status::Reason;
 use drover_api::units;
@@ -23,6 +24,7 @@ pub struct Policy<'a> {
     pub kubelet: KubeletPolicy,
     pub os: SystemPolicy,
     pub containerd: ContainerdPolicy,
+    pub take_over: TakeOver,
     pub script_limit: Duration,
     pub rerun_every: Option<Duration>,
     pub conduct: Conduct,
@@ -50,6 +52,7 @@ impl<'a> Policy<'a> {
             kubelet: spec.kubelet.unwrap_or_default(),
             os: spec.os.unwrap_or_default(),
             containerd: spec.containerd.unwrap_or_default(),
+            take_over: spec.take_over.unwrap_or_default(),
             script_limit: DEFAULT_SCRIPT_LIMIT,
             rerun_every: Some(DEFAULT_RERUN),
             conduct: Conduct::default(),
@@ -100,8 +103,9 @@ fn agree<'a>(group: &str, policies: &[&'a NodePolicy], settled: &Fields<'a>) -> 
         let name = policy.metadata.name.as_deref().unwrap_or_default();
         let mut own = Vec::new();
         leaves(Vec::new(), json!(policy.spec), &mut own);
-        for (path, value) in own.into_iter().filter(|(path, _)| path[0] != "nodeGroups" && !settled.contains_key(path))
-        {
+        // These say what the policy is about, and are no settings.
+        own.retain(|(path, _)| path[0] != "nodeGroups" && path[0] != "adopt");
+        for (path, value) in own.into_iter().filter(|(path, _)| !settled.contains_key(path)) {
             let field = path.join(".");
             let (agreed, other) = fields.entry(path).or_insert((value.clone(), name));
             if *agreed != value {

@@ -3,14 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use drover_api::bundle::{
-    Action, CONTAINERD_UNIT, Fact, OsFamily, PROXY_PATH, Package, Proxy, SWAP_PATH, SWAP_UNIT, Step, Text,
+    AUTOMATIC_UPDATES_STEP, Action, CONTAINERD_UNIT, Fact, OsFamily, PROXY_PATH, Package, Proxy, SWAP_PATH, SWAP_UNIT,
+    Step, Text,
 };
 use drover_api::deckhouse::node_group::{Kubelet, SwapBehavior};
 use drover_api::policy::SystemPolicy;
 use drover_api::settings::ProxySettings;
 use drover_api::units;
 
-use crate::{Invalid, PRIVATE, PUBLIC, balancer, file, step, step_for};
+use crate::{Invalid, PRIVATE, PUBLIC, file, step, step_for};
 
 const MODULES: [&str; 2] = ["overlay", "br_netfilter"];
 /// IPv6 forwarding is left to the CNI: it makes a host ignore the router advertisements that it may depend on.
@@ -56,20 +57,23 @@ pub fn steps(
     Ok(steps)
 }
 
-/// One step for each family, since the package manager is slow to start.
-pub fn packages(runtime: Vec<Package>, policy: &SystemPolicy, needs_sudo: bool) -> [Step; 2] {
-    let programs = ["iptables", "logrotate"].into_iter().chain(needs_sudo.then_some("sudo"));
-    let programs = programs.map(|name| Package { name: name.into(), program: Some(name.into()), ..Package::default() });
-    let common: Vec<_> = runtime.into_iter().chain(programs).collect();
+/// One step for each family, since the package manager is slow to start. Of two packages of a name, the first counts.
+pub fn install(lists: impl Fn(OsFamily) -> [Vec<Package>; 4]) -> [Step; 2] {
     [OsFamily::Debian, OsFamily::RedHat].map(|family| {
-        let mut packages = [&common[..], &balancer::packages(family)].concat();
-        for name in BTreeSet::from_iter(policy.packages.iter().flatten()) {
-            if packages.iter().all(|package| package.name != *name) {
-                packages.push(Package { name: name.clone(), ..Package::default() });
-            }
-        }
+        let (mut packages, mut names) = (lists(family).concat(), BTreeSet::new());
+        packages.retain(|package| names.insert(package.name.clone()));
         Step { family: Some(family), ..step(31, "install-packages", vec![Action::Packages(packages)]) }
     })
+}
+
+pub fn tools(needs_sudo: bool) -> Vec<Package> {
+    let programs = ["iptables", "logrotate"].into_iter().chain(needs_sudo.then_some("sudo"));
+    programs.map(|name| Package { name: name.into(), program: Some(name.into()), ..Package::default() }).collect()
+}
+
+pub fn declared(policy: &SystemPolicy) -> Vec<Package> {
+    let names = BTreeSet::from_iter(policy.packages.iter().flatten());
+    names.into_iter().map(|name| Package { name: name.clone(), ..Package::default() }).collect()
 }
 
 pub fn proxy(settings: &ProxySettings) -> Proxy {
@@ -80,7 +84,7 @@ pub fn proxy(settings: &ProxySettings) -> Proxy {
 }
 
 /// A proxy's URL may hold a login, so only root's shells get the variables.
-fn proxy_files(proxy: &Proxy, is_containerd_managed: bool) -> Step {
+pub fn proxy_files(proxy: &Proxy, is_containerd_managed: bool) -> Step {
     let urls = [("HTTP_PROXY", &proxy.http), ("HTTPS_PROXY", &proxy.https)].into_iter();
     let urls = urls.filter_map(|(name, url)| Some((name, Text::new(url.as_ref()?.expose()))));
     let mut variables = Text::default();
@@ -113,7 +117,7 @@ fn automatic_updates() -> [Step; 2] {
     let apt = files.into_iter().chain(["apt-daily.timer", "apt-daily-upgrade.timer"].map(masked)).collect();
     let dnf = ["dnf-automatic.timer", "dnf-automatic-install.timer", "dnf5-automatic.timer"].map(masked).into();
     [(OsFamily::Debian, apt), (OsFamily::RedHat, dnf)]
-        .map(|(family, actions)| Step { family: Some(family), ..step(1, "disable-automatic-updates", actions) })
+        .map(|(family, actions)| Step { family: Some(family), ..step(1, AUTOMATIC_UPDATES_STEP, actions) })
 }
 
 fn swap(bytes: u64) -> Step {

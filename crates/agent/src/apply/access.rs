@@ -8,7 +8,8 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use drover_api::bundle::{
-    Action, BALANCER_PORT, BOOTSTRAP_KUBECONFIG_PATH, CLUSTER_CA_PATH, KubeletLayout, MASTER_KUBECONFIG_PATH,
+    Action, BALANCER_PORT, BOOTSTRAP_KUBECONFIG_PATH, CLUSTER_CA_PATH, KUBELET_UNIT, KubeletLayout,
+    MASTER_KUBECONFIG_PATH,
 };
 use drover_api::host::ApiServers;
 use rcgen::{CertificateParams, DistinguishedName, DnType, KeyPair};
@@ -39,7 +40,10 @@ impl Run<'_> {
     pub(super) fn check_node(&self) -> Result<()> {
         let broken =
             |what: String| Failure::new("NodeBroken", format!("after the last step, {what}; look at the scripts"));
-        for action in self.bundle.actions() {
+        if self.is_adopted() && systemd::show(KUBELET_UNIT).map(|unit| unit.exists && unit.stopped)? {
+            return Err(broken(format!("{KUBELET_UNIT} is stopped")));
+        }
+        for action in self.actions() {
             match action {
                 Action::Service { unit } if systemd::show(unit)?.stopped => {
                     return Err(broken(format!("{unit} is stopped")));
@@ -53,7 +57,7 @@ impl Run<'_> {
         let mut client = Client::new(&self.state.api);
         client.follow_balancer();
         let (deadline, mut poll) = (Instant::now() + BALANCER_WAIT, POLL);
-        while !client.balancer_answers() {
+        while self.has_balancer() && !client.balancer_answers() {
             if Instant::now() > deadline {
                 return Err(broken("no API server answers through the balancer".into()));
             }
@@ -77,12 +81,8 @@ impl Run<'_> {
             info!("the kubelet will ask for its certificate itself: {}", failure.reason.message);
         }
 
-        let servers = Known::load()?.map_or_else(|| ApiServers::at(&self.state.api), |known| known.servers);
-        let cluster = json!({
-            "certificate-authority": CLUSTER_CA_PATH,
-            "server": format!("https://127.0.0.1:{BALANCER_PORT}"),
-            "tls-server-name": servers.server_name,
-        });
+        let (server, name) = balancer_address(&self.state)?;
+        let cluster = json!({"certificate-authority": CLUSTER_CA_PATH, "server": server, "tls-server-name": name});
         let kubeconfig = |path, user| {
             let document = json!({
                 "apiVersion": "v1",
@@ -101,6 +101,12 @@ impl Run<'_> {
             kubeconfig(MASTER_KUBECONFIG_PATH, json!({"client-certificate": certificate, "client-key": certificate})),
         ])
     }
+}
+
+/// Its URL, and the name that the API servers behind it have.
+pub(super) fn balancer_address(state: &State) -> Result<(String, String)> {
+    let servers = Known::load()?.map_or_else(|| ApiServers::at(&state.api), |known| known.servers);
+    Ok((format!("https://127.0.0.1:{BALANCER_PORT}"), servers.server_name))
 }
 
 fn obtain_first(state: &State, kubelet: &KubeletSetup) -> Result<()> {

@@ -25,6 +25,9 @@ impl<'a> Run<'a> {
                     files.push(WantedFile::new(path, *mode, self.facts.fill(content)))
                 }
                 Action::KubeletAccess(layout) => files.extend(self.kubelet_access(layout)?),
+                Action::KubeletCommand { program, settings, is_balanced } => {
+                    files.extend(self.kubelet_command(program.as_deref(), settings.as_deref(), *is_balanced)?)
+                }
                 Action::Script { content, .. } => files.push(workspace::script_file(step, content)),
                 _ => self.write(std::mem::take(&mut files), &step.triggers).and_then(|()| self.act(step, action))?,
             }
@@ -49,7 +52,11 @@ impl<'a> Run<'a> {
 
     pub(super) fn act(&mut self, step: &'a Step, action: &'a Action) -> Result<()> {
         match action {
-            Action::File { .. } | Action::KubeletAccess(_) | Action::Script { .. } | Action::Room { .. } => Ok(()),
+            Action::File { .. }
+            | Action::KubeletAccess(_)
+            | Action::KubeletCommand { .. }
+            | Action::Script { .. }
+            | Action::Room { .. } => Ok(()),
             Action::Replaceable { path, .. } if self.ledger.record().files.contains_key(Path::new(path)) => Ok(()),
             Action::Replaceable { path, expected } => occupancy::refuse_other_settings(Path::new(path), expected),
             Action::Directory { path } if Path::new(path).is_dir() => Ok(()),

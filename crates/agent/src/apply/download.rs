@@ -126,7 +126,7 @@ fn failed(url: &str, cause: impl std::fmt::Display) -> Failure {
 }
 
 /// None unless `path` is a program.
-fn digest_of(path: &Path) -> Result<Option<String>> {
+pub fn digest_of(path: &Path) -> Result<Option<String>> {
     if !files::has_mode(path, EXECUTABLE) {
         return Ok(None);
     }

@@ -5,8 +5,9 @@
 
 mod access;
 mod actions;
+pub mod adopted;
 mod containerd;
-mod download;
+pub mod download;
 mod facts;
 mod installs;
 pub mod log;
@@ -24,7 +25,7 @@ use std::path::{Path, PathBuf};
 use std::sync::mpsc::Receiver;
 use std::time::Duration;
 
-use drover_api::bundle::{Action, Bundle, Step};
+use drover_api::bundle::{Action, Bundle, KUBELET_DROP_IN_PATH, MASTER_KUBECONFIG_PATH, Step};
 use drover_api::host::DISRUPTION_REQUIRED;
 use drover_api::status::Reason;
 use serde::{Deserialize, Serialize};
@@ -71,7 +72,7 @@ struct Run<'a> {
     mode: Mode,
     stored: &'a Stored,
     bundle: &'a Bundle,
-    /// Those for this host's system.
+    /// Those for this host's system, and for the way in which it became a node.
     steps: Vec<&'a Step>,
     grants: Option<&'a [String]>,
     state: State,
@@ -145,7 +146,7 @@ impl<'a> Run<'a> {
             mode,
             stored,
             bundle,
-            steps: bundle.steps.iter().filter(is_for_this_host).collect(),
+            steps: bundle.steps_for(stored.identity.keeps_kubelet).filter(is_for_this_host).collect(),
             grants: None,
             state,
             system,
@@ -160,6 +161,10 @@ impl<'a> Run<'a> {
             report: Report::default(),
             announce,
         })
+    }
+
+    fn actions(&self) -> impl Iterator<Item = &'a Action> {
+        self.steps.iter().flat_map(|step| &step.actions)
     }
 
     /// Whether to make this change now. An update that may not make it ends here.
@@ -189,7 +194,8 @@ impl<'a> Run<'a> {
         if self.is_repair || !self.may_restart() {
             return Ok(());
         }
-        for action in self.bundle.actions() {
+        self.check_take_over()?;
+        for action in self.actions() {
             if let Action::Room { reservation, root_dir } = action
                 && let Some(shortfall) = reservation.shortfall(self.facts.capacity(root_dir))
             {
@@ -200,7 +206,7 @@ impl<'a> Run<'a> {
             return Ok(());
         }
         let mut plan = Run::new(Mode::Plan, self.stored, self.bundle, self.announce)?;
-        plan.may_change_footing(&self.bundle.footing)?;
+        plan.may_change_footing()?;
         for step in plan.steps.clone() {
             let may_disturb = |action: &&Action| match action {
                 Action::Packages(packages) => packages.iter().any(|package| package.version.is_some()),
@@ -211,10 +217,10 @@ impl<'a> Run<'a> {
         plan.report.put_off.map_or(Ok(()), |reason| Err(reason.into()))
     }
 
-    fn may_change_footing(&mut self, wanted: &BTreeMap<String, String>) -> Result<bool> {
-        let mut may = true;
-        for (name, new) in wanted {
-            if let Some(old) = self.ledger.record().footing.get(name).filter(|old| *old != new) {
+    fn may_change_footing(&mut self) -> Result<bool> {
+        let ((present, wanted), mut may) = (self.footings()?, true);
+        for (name, new) in &wanted {
+            if let Some(old) = present.get(name).filter(|old| *old != new) {
                 may &= self.may(format!("change {name} from {old} to {new}"), Impact::Disruption)?;
             }
         }
@@ -222,6 +228,8 @@ impl<'a> Run<'a> {
     }
 
     fn begin(&mut self) -> Result<()> {
+        let (present, wanted) = self.footings()?;
+        self.ledger.update(|record| record.footing = present)?;
         self.keep_last_good()?;
         let (boot_id, revision, record) = (kernel::boot_id()?, &self.stored.bundle.revision, self.ledger.record());
         let is_another_revision =
@@ -237,7 +245,7 @@ impl<'a> Run<'a> {
             record.rebooted_for.take_if(|_| is_update);
             record.reboot_asked_by.take_if(|script| self.steps.iter().all(|step| step.label() != *script));
             record.partial_revision = (!is_repair).then(|| revision.clone());
-            record.set_footing(self.bundle.footing.clone());
+            record.set_footing(wanted);
             record.watched = watched;
             // If it fails, the boot must not lead to a second attempt.
             record.boot_of_last_run = is_update.then_some(boot_id).or(record.boot_of_last_run.take());
@@ -255,6 +263,10 @@ impl<'a> Run<'a> {
                 }
                 Action::Masked { unit } => vec![ledger::unit_path(unit)],
                 Action::KubeletAccess(_) => access::PATHS.map(PathBuf::from).into(),
+                Action::KubeletCommand { is_balanced, .. } => {
+                    let paths = [KUBELET_DROP_IN_PATH].into_iter().chain(is_balanced.then_some(MASTER_KUBECONFIG_PATH));
+                    paths.map(PathBuf::from).collect()
+                }
                 Action::Containerd { .. } => containerd::owned(self.ledger.record()),
                 Action::Script { .. } => vec![workspace::script_path(step)],
                 _ => Vec::new(),
@@ -264,7 +276,7 @@ impl<'a> Run<'a> {
     }
 
     fn watched(&self) -> BTreeSet<PathBuf> {
-        let inputs = self.steps.iter().flat_map(|step| &step.actions).flat_map(|action| match action {
+        let inputs = self.actions().flat_map(|action| match action {
             Action::Containerd { .. } => vec![containerd::DROP_INS.into()],
             Action::Users(users) => users::files_of(users).collect(),
             _ => Vec::new(),
@@ -306,6 +318,7 @@ impl<'a> Run<'a> {
             self.ledger.run_due_programs()?;
         }
         if self.may_restart() {
+            self.drop_unwanted_balancer()?;
             for unit in Vec::from_iter(self.ledger.record().due_restarts()) {
                 match self.ledger.record().services.contains_key(&unit) {
                     true => self.ensure_service(&unit)?,

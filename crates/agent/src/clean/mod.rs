@@ -3,6 +3,7 @@
 mod mounts;
 mod node;
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
@@ -14,9 +15,9 @@ use tracing::{info, warn};
 use crate::apply::{rollback, workspace};
 use crate::client::Client;
 use crate::failure::{Failure, Result};
-use crate::join::AGENT_UNIT;
+use crate::join::{self, AGENT_UNIT};
 use crate::ledger::Ledger;
-use crate::state::{self, AGENT_LEDGER_PATH, BUNDLE_LEDGER_PATH, STATE_DIR, STATE_PATH, State};
+use crate::state::{self, BUNDLE_LEDGER_PATH, STATE_DIR, STATE_PATH, State};
 use crate::system::kubelet::{self, KubeletSetup};
 use crate::system::{files, packages, swap, systemd};
 use crate::token::Token;
@@ -40,7 +41,9 @@ pub fn clean(join_id: &str, caller: Caller) -> Result<()> {
     if let Some(kept) = &mut state.kept_kubelet
         && let Some(found) = kubelet::find()?.filter(|found| found.is_running)
     {
-        *kept = found.setup;
+        // Behind the balancer it runs with a copy of its kubeconfig.
+        let kubeconfigs = BTreeSet::from_iter(kept.kubeconfigs.drain(..).chain(found.setup.kubeconfigs));
+        *kept = KubeletSetup { kubeconfigs: kubeconfigs.into_iter().collect(), ..found.setup };
     }
     kubelets(&state, &Ledger::open(BUNDLE_LEDGER_PATH)?).iter().try_for_each(node::refuse_control_plane)?;
 
@@ -51,8 +54,7 @@ pub fn clean(join_id: &str, caller: Caller) -> Result<()> {
     }
     // Opened again, since the agent may have been applying a bundle until now.
     undo_bundles(&state, Ledger::open(BUNDLE_LEDGER_PATH)?)?;
-    systemd::disable(AGENT_UNIT)?;
-    Ledger::open(AGENT_LEDGER_PATH)?.undo()?;
+    join::remove_agent()?;
 
     let others = files::list(Path::new(STATE_DIR))?.into_iter().filter(|path| path != Path::new(STATE_PATH));
     others.filter(|path| !path.is_dir()).try_for_each(|path| files::remove(&path))?;
@@ -87,7 +89,7 @@ pub fn report(client: &Client, state: &State) -> Result<()> {
 }
 
 /// Stopping it kills its package manager too, which would leave a package half unpacked.
-fn stop_agent() -> Result<()> {
+pub fn stop_agent() -> Result<()> {
     let deadline = Instant::now() + INSTALL_WAIT;
     while !Ledger::open(BUNDLE_LEDGER_PATH)?.record().installing.is_empty()
         && systemd::show(AGENT_UNIT)?.active

@@ -56,7 +56,7 @@ impl Duties {
 
     pub fn attend(&mut self, spec: &HostSpec, state: &State) {
         let is_current = |(servers, at): &(_, Instant)| *servers == spec.api_servers && at.elapsed() < BALANCER_PERIOD;
-        if !spec.identity.keeps_kubelet && !self.followed.as_ref().is_some_and(is_current) {
+        if !self.followed.as_ref().is_some_and(is_current) {
             let followed = self.balancer.attempt(|| balancer::follow(spec.api_servers.as_ref(), state));
             self.followed = followed.map(|()| (spec.api_servers.clone(), Instant::now()));
         }

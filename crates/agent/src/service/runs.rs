@@ -103,6 +103,10 @@ impl Runs {
         self.record.as_ref().is_some_and(|record| record.services.contains_key(CONTAINERD_UNIT))
     }
 
+    pub fn is_running(&self) -> bool {
+        self.running.is_some()
+    }
+
     /// A survey stops no service, and may be waiting for one that hangs.
     pub fn is_changing_host(&self) -> bool {
         self.running.as_ref().is_some_and(|run| run.mode != Mode::Survey)

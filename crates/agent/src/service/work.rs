@@ -47,9 +47,6 @@ pub fn wanted(spec: &HostSpec, record: &Record, situation: Situation<'_>) -> Vec
         return vec![Work::Reboot { order: order.id.clone() }];
     }
     let confirmation = reboot.map(|order| Work::ConfirmReboot { order: order.id.clone() });
-    if spec.identity.keeps_kubelet {
-        return Vec::from_iter(confirmation);
-    }
     let run = |mode, cause, revision: Option<&String>, order: Option<&String>| {
         Work::Run(Run { mode, cause, revision: revision.cloned(), order: order.cloned() })
     };
@@ -57,6 +54,8 @@ pub fn wanted(spec: &HostSpec, record: &Record, situation: Situation<'_>) -> Vec
     if let Some((order, revision)) = spec.run.as_ref().zip(spec.revision.as_ref()) {
         let is_open = situation.answered != Some(&order.id);
         match order.kind {
+            // An adopted node has pods, which a join may disturb at will.
+            RunKind::Join if spec.identity.keeps_kubelet => {}
             RunKind::Join if !is_whole || record.applied_revision.as_ref() != Some(revision) => {
                 return vec![run(Mode::Join, "Join", Some(revision), None)];
             }
@@ -152,7 +151,7 @@ mod tests {
     }
 
     #[test]
-    fn nothing_is_applied_over_a_kept_kubelet_or_during_a_cleanup() {
+    fn an_adopted_node_is_never_joined_and_nothing_is_applied_during_a_cleanup() {
         let (mut kept, mut cleaning) = (ordering("Join", "j"), ordering("Join", "j"));
         assert_eq!(causes(cleaning.clone(), json!({}), Situation { is_cleaning: true, ..AT_REST }), [""; 0]);
         (kept["keepsKubelet"], cleaning["clean"]) = (true.into(), json!({"operation": "o"}));

@@ -71,7 +71,29 @@ pub fn running() -> Result<Option<Vec<String>>> {
     Ok(line.map(|line| line.split('\0').map(String::from).collect()))
 }
 
+/// What the running kubelet was told, by a flag or in its configuration file.
+pub fn setting(flag: &str, field: &str) -> Result<Option<String>> {
+    let arguments = running()?.unwrap_or_default();
+    let flags = Flags(&arguments);
+    Ok(flags.get(flag).or(flags.configuration()[field].as_str()).map(String::from))
+}
+
 impl KubeletSetup {
+    /// Its kubeconfig, with paths that mean the same in any folder.
+    pub fn kubeconfig(&self) -> Option<Value> {
+        let (path, mut document) = self.kubeconfigs.iter().find_map(|path| Some((path, read_yaml(path)?)))?;
+        for pointer in [
+            "/clusters/0/cluster/certificate-authority",
+            "/users/0/user/client-certificate",
+            "/users/0/user/client-key",
+        ] {
+            if let Some(Value::String(file)) = document.pointer_mut(pointer) {
+                *file = path.parent()?.join(&file).to_str()?.into();
+            }
+        }
+        document["clusters"][0]["cluster"].is_object().then_some(document)
+    }
+
     /// Of a kubelet that drover set up.
     pub fn managed(layout: &KubeletLayout) -> Self {
         Self {
@@ -138,8 +160,12 @@ impl Flags<'_> {
         value.filter(|value| !value.is_empty())
     }
 
+    fn configuration(&self) -> Value {
+        read_yaml(Path::new(self.get("config").unwrap_or(USUAL_CONFIGURATION))).unwrap_or_default()
+    }
+
     fn setup(&self) -> KubeletSetup {
-        let configuration = read_yaml(Path::new(self.get("config").unwrap_or(USUAL_CONFIGURATION))).unwrap_or_default();
+        let configuration = self.configuration();
         let setting = |flag, field: &str| self.get(flag).or(configuration[field].as_str().filter(|it| !it.is_empty()));
         let socket = setting("container-runtime-endpoint", "containerRuntimeEndpoint").unwrap_or(DEFAULT_CRI_SOCKET);
         let named = ["kubeconfig", "bootstrap-kubeconfig"].map(|flag| self.get(flag));

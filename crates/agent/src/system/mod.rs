@@ -6,6 +6,7 @@ pub mod files;
 pub mod journal;
 pub mod kernel;
 pub mod kubelet;
+pub mod kubelet_unit;
 pub mod occupancy;
 pub mod packages;
 pub mod platform;

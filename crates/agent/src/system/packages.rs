@@ -16,7 +16,9 @@ const FAILED: &str = "PackageFailed";
 const LIMIT: Duration = Duration::from_secs(15 * 60);
 /// A kernel's modules may have to be compiled, and a package manager that is killed leaves a mess.
 const UPGRADE_LIMIT: Duration = Duration::from_hours(3);
-const RUNTIMES: [&str; 4] = ["containerd*", "cri-o*", "docker*", "moby*"];
+/// Upgrading these is no patch. An adopted node has Kubernetes' own packages too.
+const NODE_PACKAGES: [&str; 8] =
+    ["containerd*", "cri-o*", "docker*", "moby*", "kubelet", "kubeadm", "kubectl", "rke2*"];
 const LOCK_WAIT: Duration = Duration::from_secs(300);
 const LOCK_POLL: Duration = Duration::from_secs(1);
 const APT_INSTALL: [&str; 8] = [
@@ -107,7 +109,7 @@ pub fn upgrade(family: OsFamily, names: &[String], proxy: &[(&str, String)]) -> 
     };
     let mut names: Vec<&str> = names.iter().map(String::as_str).collect();
     if family == OsFamily::RedHat {
-        let runtimes = format!("--exclude={}", RUNTIMES.join(","));
+        let runtimes = format!("--exclude={}", NODE_PACKAGES.join(","));
         return run("dnf", &[&["upgrade", "--assumeyes", "--refresh", &runtimes], &names[..]].concat(), UPGRADE_LIMIT);
     }
     finish_interrupted()?;
@@ -116,7 +118,7 @@ pub fn upgrade(family: OsFamily, names: &[String], proxy: &[(&str, String)]) -> 
     // A new kernel is a new package.
     let verb: &[&str] = if names.is_empty() { &["upgrade", "--with-new-pkgs"] } else { &["install"] };
     // Unlike a hold, this leaves nothing behind if the run is cut off.
-    let runtimes = installed(family, &RUNTIMES)?;
+    let runtimes = installed(family, &NODE_PACKAGES)?;
     let pins: Vec<_> = runtimes.iter().map(|(name, found)| format!("{name}={}", found.version)).collect();
     names.retain(|name| !runtimes.contains_key(*name));
     names.extend(pins.iter().map(String::as_str));

@@ -43,6 +43,16 @@ pub fn show(unit: &str) -> Result<Unit> {
     })
 }
 
+/// The unit's file and its drop-ins, in the order in which they apply.
+pub fn sources(unit: &str) -> Result<Vec<PathBuf>> {
+    let of = |property| systemctl(&["show", "--value", "--property", property, unit]);
+    Ok([of("FragmentPath")?, of("DropInPaths")?]
+        .iter()
+        .flat_map(|it| it.split_whitespace())
+        .map(PathBuf::from)
+        .collect())
+}
+
 /// What enabling makes, for each of drover's own units.
 pub fn boot_link(unit: &str) -> PathBuf {
     PathBuf::from(format!("/etc/systemd/system/multi-user.target.wants/{unit}"))

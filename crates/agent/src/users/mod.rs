@@ -66,6 +66,11 @@ pub fn errors() -> BTreeMap<String, String> {
     record.errors.into_iter().take(MOST_NOTES).collect()
 }
 
+/// The accounts that drover has made, and that are still there.
+pub fn names() -> Result<Vec<String>> {
+    Ok(read_versioned::<Record>(Path::new(RECORD_PATH))?.unwrap_or_default().owned.into_keys().collect())
+}
+
 /// The files in which a change to these accounts would show.
 pub fn files_of(users: &[User]) -> impl Iterator<Item = PathBuf> {
     let shared = ["/etc/passwd", "/etc/shadow", "/etc/group", SUDOERS_PATH].into_iter().filter(|_| !users.is_empty());

@@ -29,10 +29,11 @@ pub const BALANCER_PORT: u16 = 6445;
 pub const UPSTREAMS_PATH: &str = "/var/lib/drover/upstreams.conf";
 /// The proxy variables, in a syntax that both systemd and a shell read.
 pub const PROXY_PATH: &str = "/etc/drover/proxy.env";
-/// Made by [`Action::Swap`]. systemd names a swap unit after its path, so this has no character to escape.
 /// The two entries of a bundle's footing that a host can change without a reboot.
 pub const KUBELET_MINOR: &str = "the kubelet's minor version";
 pub const PINNING: &str = "the CPU and memory manager policy";
+pub const RUNTIME_MANAGER: &str = "the runtime's manager";
+/// Made by [`Action::Swap`]. systemd names a swap unit after its path, so this has no character to escape.
 pub const SWAP_PATH: &str = "/var/lib/drover.swapfile";
 pub const SWAP_UNIT: &str = "var-lib-drover.swapfile.swap";
 pub const DEFAULT_KUBELET_ROOT: &str = "/var/lib/kubelet";
@@ -40,6 +41,13 @@ pub const DEFAULT_CRI_SOCKET: &str = "/run/containerd/containerd.sock";
 /// Written by [`Action::Containerd`].
 pub const CONTAINERD_CONFIGURATION_PATH: &str = "/etc/containerd/config.toml";
 pub const STATIC_PODS_PATH: &str = "/etc/kubernetes/manifests";
+pub const KUBELET_PROGRAM_PATH: &str = "/opt/drover/bin/kubelet";
+pub const KUBELET_CONFIGURATION_PATH: &str = "/etc/drover/kubelet.yaml";
+/// Drop-ins override the unit and apply in name order, so only this one beats a 10-kubeadm.conf.
+pub const KUBELET_DROP_IN_PATH: &str = "/etc/systemd/system/kubelet.service.d/zz-drover.conf";
+pub const BALANCER_CONFIGURATION_PATH: &str = "/etc/drover/api-balancer.conf";
+/// The step whose files and masks a host gets back when drover is uninstalled.
+pub const AUTOMATIC_UPDATES_STEP: &str = "disable-automatic-updates";
 /// Written by [`Action::KubeletAccess`].
 pub const CLUSTER_CA_PATH: &str = "/etc/drover/cluster-ca.crt";
 /// Written by [`Action::KubeletAccess`].
@@ -74,6 +82,22 @@ impl Bundle {
 
     pub fn actions(&self) -> impl Iterator<Item = &Action> {
         self.steps.iter().flat_map(|step| &step.actions)
+    }
+
+    /// The steps for a node that drover joined, or for one that it adopted.
+    pub fn steps_for(&self, is_adopted: bool) -> impl Iterator<Item = &Step> {
+        let excluded = if is_adopted { Hosts::Joined } else { Hosts::Adopted };
+        self.steps.iter().filter(move |step| step.hosts() != excluded)
+    }
+
+    /// The part of the footing that is drover's on an adopted node.
+    pub fn adopted_footing(&self) -> BTreeMap<String, String> {
+        let has = |is_it: fn(&Action) -> bool| self.steps_for(true).flat_map(|step| &step.actions).any(is_it);
+        let has_runtime = has(|action| matches!(action, Action::Containerd { .. }));
+        let has_kubelet = has(|action| matches!(action, Action::KubeletCommand { program: Some(_), .. }));
+        let minor = self.footing.get(KUBELET_MINOR).filter(|_| has_kubelet).map(|minor| (KUBELET_MINOR, &**minor));
+        let entries = minor.into_iter().chain([(RUNTIME_MANAGER, runtime_manager(has_runtime))]);
+        entries.map(|(name, value)| (name.into(), value.into())).collect()
     }
 
     pub fn to_json(&self) -> Vec<u8> {
@@ -111,6 +135,11 @@ impl Bundle {
     }
 }
 
+/// The value of [`RUNTIME_MANAGER`].
+pub fn runtime_manager(is_drover: bool) -> &'static str {
+    if is_drover { "drover" } else { "the host" }
+}
+
 fn revision_of(json: &[u8]) -> String {
     format!("{REVISION_SCHEME}-{:.16}", sha256_hex(json))
 }
@@ -132,6 +161,9 @@ pub struct Step {
     /// Hosts of another family skip the step.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub family: Option<OsFamily>,
+    /// Unset, see [`Step::hosts`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hosts: Option<Hosts>,
     pub actions: Vec<Action>,
     /// What must follow when a file of this step is written, or later taken away.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -143,6 +175,20 @@ impl Step {
     pub fn label(&self) -> String {
         format!("{:03}_{}", self.weight, self.name)
     }
+
+    /// What users declare is for every host. A built-in step reaches an adopted one only where it says so.
+    pub fn hosts(&self) -> Hosts {
+        let is_declared = matches!(self.actions[..], [Action::Script { .. } | Action::Users(_)]);
+        self.hosts.unwrap_or(if is_declared { Hosts::All } else { Hosts::Joined })
+    }
+}
+
+/// Hosts, by how they became nodes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Hosts {
+    All,
+    Joined,
+    Adopted,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -218,6 +264,14 @@ pub enum Action {
     },
     /// The cluster's CA and the kubeconfigs, from what the agent knows. Tells clean-up where pods will be.
     KubeletAccess(KubeletLayout),
+    /// Has the unit of a kubelet that someone else set up run another program, or with more flags.
+    KubeletCommand {
+        program: Option<String>,
+        /// A folder of settings that are laid over the kubelet's own.
+        settings: Option<String>,
+        /// It gets a copy of its kubeconfig that leads to the balancer.
+        is_balanced: bool,
+    },
     /// Enabled and running, and restarted if a [`Trigger::Restart`] is due.
     Service {
         unit: String,
@@ -351,6 +405,7 @@ mod tests {
             weight: 5,
             name: "greet".into(),
             family: None,
+            hosts: None,
             actions: vec![Action::File { path: "/etc/motd".into(), mode: 0o644, content }],
             triggers: vec![Trigger::Restart("a.service".into())],
         };

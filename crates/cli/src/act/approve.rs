@@ -29,8 +29,7 @@ pub async fn run(Arguments { selection, consent }: Arguments, connection: &Conne
     for machine in selection.machines(&client, "approve").await? {
         let status =
             groups.iter().find(|it| it.metadata.name.as_ref() == machine.group()).and_then(|it| it.status.as_ref());
-        let report =
-            machine.host.as_ref().filter(|it| !it.spec.identity.keeps_kubelet).and_then(|it| it.status.as_ref());
+        let report = machine.host.as_ref().and_then(|it| it.status.as_ref());
         let is_asking =
             machine.node.as_ref().is_some_and(|it| it.annotations().contains_key(APPROVAL_WANTED_ANNOTATION));
         let target = status.and_then(|status| status.target_revision.clone()).filter(|target| {

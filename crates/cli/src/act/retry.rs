@@ -27,15 +27,14 @@ pub async fn run(Arguments { group: name, .. }: Arguments, connection: &Connecti
     let (client, _) = connection.open().await?;
     let groups = Api::<NodeGroup>::all(client.clone());
     let group = call_if_present(format!("read NodeGroup {name}"), groups.get(&name)).await?.with_context(unknown)?;
-    let Some(halt) = group.status.and_then(|status| status.halt) else {
+    let status = group.status.unwrap_or_default();
+    let agent = status.conditions.iter().any(|it| it.reason == "AgentUpgradeFailed").then(|| "the new agent".into());
+    let Some(what) = status.halt.map(|halt| format!("revision {}", halt.revision)).or(agent) else {
         return terminal::result(format_args!("NodeGroup {name} is not halted, so there is nothing to retry"));
     };
     warn_without_controller(&client).await;
     let metadata = json!({"uid": group.metadata.uid, "annotations": {RETRY_ANNOTATION: Timestamp::now()}});
     let patch = Patch::Merge(json!({"metadata": metadata}));
     call(format!("annotate NodeGroup {name}"), groups.patch(&name, &PatchParams::default(), &patch)).await?;
-    terminal::result(format_args!(
-        "NodeGroup {name} tries revision {} again; `drover status` shows how it goes",
-        halt.revision
-    ))
+    terminal::result(format_args!("NodeGroup {name} tries {what} again; `drover status` shows how it goes"))
 }

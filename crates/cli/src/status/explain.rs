@@ -104,13 +104,20 @@ async fn of_node(client: &Client, report: &Report, name: &str) -> Result<Vec<Pro
     );
     let group = node.as_ref().and_then(|node| node.labels().get(GROUP_LABEL)).or(host.map(|host| &host.spec.group));
     let group = group.or(instance.filter(|_| node.is_none()).map(|instance| &instance.spec.group));
+    let observer = report.observed_nodes.get(name).filter(|_| group.is_none());
+    if let Some(group) = observer {
+        let message = format!(
+            "NodeGroup {group} only observes it, so nothing on it is changed; set spec.mode to Active in the NodePolicy that adopts it"
+        );
+        return Ok(vec![Problem::new::<Node>(name, Reason::new("OnlyObserved", message))]);
+    }
     let status =
         report.node_groups.iter().find(|it| it.metadata.name.as_ref() == group).and_then(|it| it.status.as_ref());
     let Some((group, status)) = group.zip(status) else {
         let cure = format!("it is in no NodeGroup that exists, so drover leaves it alone; see its label {GROUP_LABEL}");
         return Ok(vec![Problem::new::<Node>(name, Reason::new("Unmanaged", cure))]);
     };
-    let applied = host.filter(|it| !it.spec.identity.keeps_kubelet).and_then(|host| host.status.as_ref());
+    let applied = host.and_then(|host| host.status.as_ref());
     let is_behind = applied.is_some_and(|it| {
         let lacks_round =
             status.halt.as_ref().is_some_and(|halt| halt.patch_round.is_some() && halt.patch_round != it.patch_round);

@@ -6,10 +6,11 @@ mod problems;
 mod rollouts;
 mod tables;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Debug;
 
 use anyhow::Result;
+use drover_api::adoption::Adoptions;
 use drover_api::cloud::{CloudProvider, ExternalInstanceClass, Instance};
 use drover_api::deckhouse::instance_class::{AwsInstanceClass, OpenStackInstanceClass};
 use drover_api::deckhouse::node_group::NodeGroup;
@@ -63,6 +64,8 @@ pub struct Report {
     pub operations: Vec<Operation>,
     pub rollouts: Vec<rollouts::Rollout>,
     pub unmanaged_nodes: Vec<UnmanagedNode>,
+    /// By node that is in no group, the group that observes it.
+    pub observed_nodes: BTreeMap<String, String>,
     pub problems: Vec<Problem>,
 }
 
@@ -127,9 +130,9 @@ async fn read(client: &Client, now: Timestamp) -> Result<Report> {
         static_instances: readable(client, &mut problems).await?,
         instances: readable(client, &mut problems).await?,
         hosts: readable(client, &mut problems).await?,
-        unmanaged_nodes: unmanaged_nodes(client).await?,
         ..Report::default()
     };
+    add_nodes_without_group(client, &mut report).await?;
     let operations = readable::<Operation>(client, &mut problems).await?;
     report.operations = operations.iter().filter(|operation| operation.phase().is_open()).cloned().collect();
     report.rollouts = report.node_groups.iter().filter_map(|it| rollouts::of(it, &report.hosts, &operations)).collect();
@@ -179,13 +182,21 @@ where
     Ok(objects)
 }
 
-async fn unmanaged_nodes(client: &Client) -> Result<Vec<UnmanagedNode>> {
+async fn add_nodes_without_group(client: &Client, report: &mut Report) -> Result<()> {
     let groups = cluster::list::<PartialObjectMeta<NodeGroup>>(client).await?;
     let groups: BTreeSet<_> = groups.iter().map(ResourceExt::name_any).collect();
-    let nodes = cluster::list::<PartialObjectMeta<Node>>(client).await?;
-    let labelled = nodes.iter().map(|node| (node.name_any(), node.labels().get(GROUP_LABEL).cloned()));
-    let unmanaged = labelled.filter(|(_, group)| !group.as_ref().is_some_and(|group| groups.contains(group)));
-    Ok(unmanaged.map(|(name, missing_group)| UnmanagedNode { name, missing_group }).collect())
+    // A refusal is told where the policies' conditions are read.
+    let policies = readable::<NodePolicy>(client, &mut Vec::new()).await.unwrap_or_default();
+    let adoptions = Adoptions::of(&Vec::from_iter(&policies));
+    for node in cluster::list::<PartialObjectMeta<Node>>(client).await? {
+        let (name, labelled) = (node.name_any(), node.labels().get(GROUP_LABEL).cloned());
+        match adoptions.group_of(node.labels()).filter(|group| groups.contains(group)) {
+            Some(_) if labelled.is_some() => {}
+            Some(observer) => drop(report.observed_nodes.insert(name, observer)),
+            None => report.unmanaged_nodes.push(UnmanagedNode { name, missing_group: labelled }),
+        }
+    }
+    Ok(())
 }
 
 /// Someone who may not read passwords and scripts still gets the rest of the status.

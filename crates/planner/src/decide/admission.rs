@@ -53,8 +53,19 @@ pub(super) fn admit_joined(
     if facts.foreign_kubelet == Some(ForeignKubelet::OtherCluster) {
         return Err(Why::InAnotherCluster);
     }
-    let node =
-        view.node(&name).filter(|_| facts.foreign_kubelet.is_some()).ok_or(Why::NotJoined { name: name.clone() })?;
+    let node = view.node(&name).filter(|_| facts.foreign_kubelet.is_some()).ok_or(Why::NotJoined { name })?;
+    admit_node(view, settings, node, facts, join_id)
+}
+
+/// The identity of a host that is known to be this node.
+pub(super) fn admit_node(
+    view: &View<'_>,
+    settings: &Settings,
+    node: &Node,
+    facts: &Facts,
+    join_id: &str,
+) -> Result<Identity, Why> {
+    let name = node.id.name.clone();
     if node.machine_id != facts.machine_id || node.stored_identity().is_some() || view.host(&name).is_some() {
         return Err(Why::NameTaken { name });
     }

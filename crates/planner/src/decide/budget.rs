@@ -8,7 +8,7 @@ use drover_api::operation::{Cause, Operation, Phase};
 
 use super::machine::Machine;
 use super::{control_plane, repair};
-use crate::object::{Kind, name};
+use crate::object::{Kind, Node, name};
 use crate::view::View;
 use crate::why::{Names, Why};
 
@@ -21,9 +21,17 @@ pub(super) fn limit(view: &View<'_>, group: &str) -> usize {
     }
 }
 
-/// A person has stopped work on this node, or on all.
+/// A person has stopped work on this node, on its group, or on all.
 pub(super) fn stop(view: &View<'_>, node: &str) -> Option<Why> {
-    pause(view).or_else(|| hold(view, node))
+    let group = || {
+        let known = view.node(node).and_then(Node::group).or_else(|| Some(&view.host(node)?.spec.group));
+        known.or_else(|| Some(&view.machine(node)?.spec.group))
+    };
+    pause(view).or_else(|| hold(view, node)).or_else(|| observing(view, group()?))
+}
+
+pub(super) fn observing(view: &View<'_>, group: &str) -> Option<Why> {
+    view.is_observed(group).then(|| Why::Observing { group: group.into() })
 }
 
 pub(super) fn pause(view: &View<'_>) -> Option<Why> {

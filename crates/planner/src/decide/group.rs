@@ -10,6 +10,7 @@ use drover_api::operation::{Cause, Operation, Phase};
 use drover_api::status::Reason;
 use jiff::SignedDuration;
 
+use super::agents::Upgrade;
 use super::machine::Machine;
 use super::membership::{self, Surplus};
 use super::rollout::Rollout;
@@ -39,7 +40,9 @@ pub(super) fn plan<'a>(view: &View<'a>, name: &str) -> Vec<Action> {
     actions.extend(rollout.iter().flat_map(|rollout| rollout.plan(view)));
     actions.extend(cloud::turnover::plan(view, name));
     actions.extend(chaos::plan(view, name, terms));
-    actions.extend(group_status::plan(view, group, target, &surplus, rollout.as_ref()));
+    let upgrade = Upgrade::of(view, name);
+    actions.extend(upgrade.plan(view, name));
+    actions.extend(group_status::plan(view, group, target, &surplus, rollout.as_ref(), &upgrade));
     actions
 }
 
@@ -77,7 +80,9 @@ fn publish_bundles<'a>(
         .chain(terms.last_good_revision);
     // Until a restored Host has its revision back, any bundle may be the one that its node runs.
     let is_unknown = |node: &Node| {
-        let is_known = |host: &Host| host.spec.revision.is_some() || host.spec.identity.keeps_kubelet;
+        let has_none = |host: &Host| host.status.as_ref().is_some_and(|report| report.applied_revision.is_none());
+        let is_known =
+            |host: &Host| host.spec.revision.is_some() || (host.spec.identity.keeps_kubelet && has_none(host));
         node.stored_join_id().is_some() && !view.host(&node.id.name).is_some_and(is_known)
     };
     let is_in_doubt = view.nodes_in(group).any(is_unknown);

@@ -6,10 +6,11 @@ use drover_api::operation::Phase;
 use drover_api::static_instance::StaticInstance;
 use drover_api::status::{Condition, Reason};
 
+use super::agents::Upgrade;
 use super::machine::Machine;
 use super::membership::{self, Surplus};
 use super::rollout::{self, Rollout};
-use super::{cloud, fleet, group, health, instance, maintenance, member_conditions};
+use super::{adoption, cloud, fleet, group, health, instance, maintenance, member_conditions};
 use crate::action::{Action, Status, Target};
 use crate::object::{Id, Kind, name};
 use crate::view::View;
@@ -21,9 +22,11 @@ pub(super) fn plan<'a>(
     target: Option<&str>,
     surplus: &Surplus<'a>,
     rollout: Option<&Rollout<'a>>,
+    upgrade: &Upgrade<'a>,
 ) -> Option<Action> {
     let (name, old) = (name(&group.metadata), group.status.clone().unwrap_or_default());
     let serving: Vec<Machine<'a>> = view.nodes_in(name).map(|node| Machine::of_node(view, node)).collect();
+    let shown = Vec::from_iter(view.nodes_in(name).chain(adoption::observed(view, name)));
     let without_node = view
         .hosts_in(name)
         .map(|host| Machine::of_host(view, host))
@@ -39,9 +42,9 @@ pub(super) fn plan<'a>(
     });
 
     let mut status = NodeGroupStatus {
-        nodes: count(serving.len()),
-        ready: count(view.nodes_in(name).filter(|node| node.is_ready()).count()),
-        up_to_date: count(serving.len() - out_of_date.len()),
+        nodes: count(shown.len()),
+        ready: count(shown.iter().filter(|node| node.is_ready()).count()),
+        up_to_date: count(shown.len() - out_of_date.len()),
         target_revision: target.map(String::from),
         observed_generation: group.metadata.generation,
         kubernetes_version: newest.map(|it| format!("1.{}", it.version.minor)).or(old.kubernetes_version.clone()),
@@ -57,7 +60,8 @@ pub(super) fn plan<'a>(
         machines.iter().filter_map(|machine| Some((machine.name, trouble(view, machine)?))).collect();
     let node_fault = || troubles.iter().find(|(_, why)| why.is_fault()).map(about_node);
     let error = (configuration_error(view, name).or(halted).or(in_cloud.error))
-        .or_else(|| size_error(view, group, surplus))
+        .or_else(|| adoption::contest(view, name).or(upgrade.failure(name)).map(|why| why.reason()))
+        .or_else(|| size_error(view, group, surplus).filter(|_| !view.is_observed(name)))
         .or_else(node_fault);
     let not_ready = (status.ready < status.nodes.max(status.desired)).then(|| {
         let summary = Reason::new(
@@ -91,7 +95,7 @@ pub(super) fn plan<'a>(
         condition("Scaling", false, scaling),
         condition("UpToDate", true, out_of_date),
     ];
-    let passing = member_conditions::all(view, name, &serving, rollout).into_iter();
+    let passing = member_conditions::all(view, name, &serving, rollout, upgrade).into_iter();
     status.conditions.extend(passing.map(|(type_, reason)| condition(type_, false, Some(reason))));
     status.conditions.extend(fleet::fields_without_effect(view, &group.spec.fields_without_effect(), &old.conditions));
 
@@ -128,10 +132,9 @@ fn on_retrial<'a>(view: &View<'a>, group: &str) -> impl Iterator<Item = &'a Stat
     view.instances_in(group).filter(|instance| instance::is_on_retrial(instance))
 }
 
-/// A node that drover does not configure has nothing to catch up with.
+/// A node without an agent has nothing to catch up with.
 fn is_up_to_date(machine: &Machine<'_>, target: Option<&str>) -> bool {
-    machine.host.is_none_or(|host| host.spec.identity.keeps_kubelet)
-        || machine.report().zip(target).is_some_and(|(report, target)| rollout::has(report, target))
+    machine.host.is_none() || machine.report().zip(target).is_some_and(|(report, target)| rollout::has(report, target))
 }
 
 fn trouble<'a>(view: &View<'a>, machine: &Machine<'a>) -> Option<Why> {

@@ -44,6 +44,7 @@ pub(super) fn dead_credentials<'a>(view: &View<'a>, machine: &Machine<'a>) -> Op
     let (host, name) = (machine.host?, machine.name.to_owned());
     let cure = match machine.instance {
         Some(_) => "drover renews them over SSH when the host answers",
+        None if host.spec.identity.keeps_kubelet => "delete the node's pod in namespace drover-installer",
         None => "run its group's join script on the host again, which keeps its data",
     };
     if machine.reports_cleaned() {

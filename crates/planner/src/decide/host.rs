@@ -19,9 +19,6 @@ pub(super) fn order_join(view: &View<'_>, spec: &mut HostSpec) {
 
 /// While the group is gone or the API servers are not known, the host keeps what it was last told.
 pub(super) fn keep_current(view: &View<'_>, spec: &mut HostSpec) {
-    if spec.identity.keeps_kubelet {
-        return;
-    }
     spec.api_servers = view.resolved().api_servers.clone().or(spec.api_servers.take());
     if let Some(grants) = view.grants(&spec.group) {
         spec.grants = Some(grants.to_vec());

@@ -1,4 +1,4 @@
-//! Answers a host that runs the manual script, or a machine that runs its user data.
+//! Answers a host that runs the manual script, a machine that runs its user data, or the installer on an adopted node.
 
 use drover_api::cloud::InstancePhase;
 use drover_api::hash::short_id;
@@ -7,7 +7,7 @@ use drover_api::join_request::{JoinRequest, JoinRequestStatus};
 use jiff::SignedDuration;
 
 use super::machine::Machine;
-use super::{admission, cloud};
+use super::{admission, budget, cloud};
 use crate::action::{Action, Effect, Status};
 use crate::object::{Id, Kind, created, name};
 use crate::view::View;
@@ -15,6 +15,7 @@ use crate::why::{CloudWhy, Why};
 
 /// As long as the token in a grant lives.
 const LIFE: SignedDuration = SignedDuration::from_mins(10);
+const LABEL_LAG: SignedDuration = SignedDuration::from_secs(15);
 
 pub(super) fn plan(view: &View<'_>, name: &str) -> Option<Action> {
     let request = view.get::<JoinRequest>(Kind::JoinRequest, name)?;
@@ -39,6 +40,9 @@ pub(super) fn plan(view: &View<'_>, name: &str) -> Option<Action> {
 
 fn answer<'a>(view: &View<'a>, request: &JoinRequest, host: Option<&'a Host>) -> Result<Option<Action>, Why> {
     let (spec, id) = (&request.spec, Id::from(&request.metadata));
+    if spec.group.is_empty() {
+        return answer_installer(view, request, host);
+    }
     view.group(&spec.group).ok_or(Why::GroupMissing { group: spec.group.clone() })?;
     let settings = view.resolved().settings.as_ref().map_err(Why::clone)?;
     let ordered = spec.instance.as_ref().map(|name| {
@@ -51,6 +55,7 @@ fn answer<'a>(view: &View<'a>, request: &JoinRequest, host: Option<&'a Host>) ->
         Some(host) if host.spec.identity.public_key.as_ref() == Some(&spec.public_key) => grant(view, request, host),
         // The host has cleaned itself and is being removed; the name is free in a moment.
         Some(host) if Machine::of_host(view, host).reports_cleaned() => Ok(None),
+        _ if let Some(why) = budget::observing(view, &spec.group).filter(|_| ordered.is_none()) => Err(why),
         _ => {
             let (node, join_id) =
                 (&spec.facts.node_name, spec.instance.clone().unwrap_or_else(|| short_id(&[&id.uid])));
@@ -66,10 +71,35 @@ fn answer<'a>(view: &View<'a>, request: &JoinRequest, host: Option<&'a Host>) ->
     }
 }
 
+/// Admission has tied the request to the node that its pod runs on. The group is that node's.
+fn answer_installer<'a>(view: &View<'a>, request: &JoinRequest, host: Option<&'a Host>) -> Result<Option<Action>, Why> {
+    let (spec, name) = (&request.spec, &request.spec.facts.node_name);
+    let node = view.node(name).filter(|node| node.machine_id == spec.facts.machine_id);
+    // The scheduler has seen the label, and the snapshot is about to.
+    if node.is_none_or(|node| node.group().is_none()) && !view.has_passed(LABEL_LAG, created(&request.metadata)) {
+        return Ok(None);
+    }
+    let (node, group) =
+        node.and_then(|node| Some((node, node.group()?))).ok_or(Why::NotAdopted { name: name.clone() })?;
+    view.group(group).ok_or(Why::GroupMissing { group: group.into() })?;
+    match host {
+        Some(host) if host.spec.identity.public_key.as_ref() == Some(&spec.public_key) => grant(view, request, host),
+        _ if let Some(why) = budget::observing(view, group) => Err(why),
+        _ => {
+            // The same on each return of a Node that was deleted, since the agent keeps it.
+            let join_id = short_id(&[name, &spec.public_key]);
+            let settings = view.resolved().settings.as_ref().map_err(Why::clone)?;
+            let identity = admission::admit_node(view, settings, node, &spec.facts, &join_id)?;
+            let identity = Identity { public_key: Some(spec.public_key.clone()), ..identity };
+            Ok(Some(admission::create_host(view, name, group, identity)))
+        }
+    }
+}
+
 /// Anyone may quote a Host's key, but only that host can open what is sealed to it.
 fn grant<'a>(view: &View<'a>, request: &JoinRequest, host: &'a Host) -> Result<Option<Action>, Why> {
     let (machine, node, join_id) = (Machine::of_host(view, host), name(&host.metadata), &host.spec.identity.join_id);
-    if host.spec.group != request.spec.group {
+    if !request.spec.group.is_empty() && host.spec.group != request.spec.group {
         return Err(Why::NodeInOtherGroup { name: node.into(), group: host.spec.group.clone() });
     }
     if let Some(operation) = machine.retirement(view).filter(|_| machine.is_being_cleaned()) {

@@ -4,6 +4,8 @@ use drover_api::host::Host;
 use drover_api::labels;
 use drover_api::status::Reason;
 
+use super::adoption;
+use super::agents::Upgrade;
 use super::machine::Machine;
 use super::rollout::Rollout;
 use crate::object::Condition;
@@ -17,6 +19,7 @@ pub(super) fn all<'a>(
     group: &str,
     serving: &[Machine<'a>],
     rollout: Option<&Rollout<'a>>,
+    upgrade: &Upgrade<'a>,
 ) -> Vec<(&'static str, Reason)> {
     let updating = serving.iter().find_map(|machine| machine.update(view));
     let updating = updating.map(|open| Why::UpdateOpen { operation: crate::object::name(&open.metadata).into() });
@@ -34,6 +37,8 @@ pub(super) fn all<'a>(
         ("WaitingForDisruptiveApproval", disruption),
         ("AccessUnconfirmed", (!nodes.is_empty()).then_some(Why::AccessUnconfirmed { nodes })),
         ("LabelsRefused", serving.iter().find_map(refused_labels)),
+        ("Observing", adoption::report(view, group)),
+        ("AgentsBehind", upgrade.progress(group)),
     ];
     conditions.into_iter().filter_map(|(type_, why)| Some((type_, why?.reason()))).collect()
 }

@@ -81,7 +81,7 @@ pub(super) fn reserve(view: &View<'_>, reservations: &mut Vec<Reservation>) {
         .groups()
         .filter(|group| GroupTerms::of(group).is_some_and(|terms| terms.target_revision.is_some()))
         .filter_map(|group| Some((name(&group.metadata), group.spec.static_instances.as_ref()?)))
-        .filter(|_| view.resolved().settings.is_ok())
+        .filter(|(group, _)| view.resolved().settings.is_ok() && !view.is_observed(group))
         .collect();
     // A group that takes any host must not take those that another has asked for.
     groups.sort_by_key(|(_, wanted)| wanted.selects(&Default::default()));

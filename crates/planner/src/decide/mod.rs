@@ -1,6 +1,8 @@
 //! The decisions. Each scope's `plan` says what is wanted now; asked again with nothing changed, it says the same.
 
 mod admission;
+mod adoption;
+mod agents;
 mod approval;
 mod budget;
 mod chaos;

@@ -8,7 +8,7 @@ use drover_api::status::Reason;
 
 use super::admission::node_as_seen;
 use super::machine::Machine;
-use super::{cloud, host, maintenance, repair, requests, retirement, surge, template};
+use super::{adoption, cloud, host, maintenance, repair, requests, retirement, surge, template};
 use crate::action::{Action, Effect, Guard, NodePatch, Target};
 use crate::object::{Id, Kind, Node, created, name};
 use crate::view::View;
@@ -34,8 +34,13 @@ pub(super) fn plan(view: &View<'_>, name: &str) -> Vec<Action> {
 fn patch_node<'a>(view: &View<'a>, node: &'a Node) -> Option<Action> {
     let machine = Machine::of_node(view, node);
     let mut patch = NodePatch::default();
-    let joined = put_template(view, &machine, node, &mut patch);
-    requests::mark(view, &machine, node, &mut patch);
+    // A join that began before its group was observed must not be left halfway.
+    let is_observed = view.is_observed(machine.group()) && !node.is_uninitialized();
+    let joined = if is_observed { None } else { put_template(view, &machine, node, &mut patch) };
+    match is_observed {
+        true => requests::steer(node, false, &mut patch),
+        false => requests::mark(view, &machine, node, &mut patch),
+    }
     repair::mark_node(view, &machine, node, &mut patch);
     let guard = set_cordon(view, &machine, node, &mut patch);
     if patch == NodePatch::default() {
@@ -61,11 +66,11 @@ fn put_template<'a>(view: &View<'a>, machine: &Machine<'a>, node: &'a Node, patc
     if newcomer.is_some_and(|host| !may_take_pods(view, machine, host)) {
         return None;
     }
-    let group = newcomer.map(|host| host.spec.group.as_str()).or(node.group());
+    let group = newcomer.map(|host| host.spec.group.as_str()).or(node.group()).or(adoption::adopter(node));
     match group {
         // While a group is gone its nodes stay as they are: lifting a taint would let other pods in.
         Some(group) => {
-            let wanted = template::wanted(group, view.group(group)?.spec, machine.is_made_by_drover());
+            let wanted = template::wanted_on(node, group, view.group(group)?.spec, machine.is_made_by_drover());
             if let Some(local) = machine.report().and_then(|report| report.local_labels.as_ref()) {
                 template::apply_local_labels(node, &local.labels, &wanted, patch);
             }
@@ -88,7 +93,7 @@ fn put_template<'a>(view: &View<'a>, machine: &Machine<'a>, node: &'a Node, patc
     if applied.is_some() && applied != node.annotations.get(names::CHECKSUM_ANNOTATION) {
         patch.annotations.insert(names::CHECKSUM_ANNOTATION.into(), applied.cloned());
     }
-    newcomer.and(group)
+    group.filter(|_| newcomer.is_some() || node.group().is_none())
 }
 
 fn may_take_pods<'a>(view: &View<'a>, machine: &Machine<'a>, host: &Host) -> bool {
@@ -140,6 +145,9 @@ fn set_cordon<'a>(view: &View<'a>, machine: &Machine<'a>, node: &Node, patch: &m
 
 fn tend_host<'a>(view: &View<'a>, host: &'a Host) -> Option<Action> {
     let (machine, id) = (Machine::of_host(view, host), Id::from(&host.metadata));
+    if adoption::has_left(&machine, host) && machine.retirement(view).is_none() {
+        return Some(Action::delete(Kind::Host, &id).guarded(node_as_seen(view, machine.name)));
+    }
     if machine.instance.is_none() {
         if let Some(opening) = retirement::open_if_due(view, &machine) {
             return Some(opening);
@@ -160,6 +168,8 @@ fn tend_host<'a>(view: &View<'a>, host: &'a Host) -> Option<Action> {
         None if member.is_none() => host::order_join(view, &mut spec),
         None => {}
     }
+    // With a controller at work, it is that of an uninstall that was given up.
+    spec.hand_back = None;
     host::keep_current(view, &mut spec);
     repair::mark_host(view, &machine, &mut spec);
     host::withdraw_failed_order(view, &machine, &mut spec);

@@ -1,15 +1,16 @@
 //! What a group's rollout would be if its newest bundle became the target now.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use drover_api::bundle::{Action, Bundle};
+use drover_api::bundle::{Action, Bundle, KUBELET_MINOR, Step};
 use drover_api::deckhouse::node_group::Halt;
 use drover_api::status::Reason;
 
 use super::machine::Machine;
 use super::rollout::{self, Member};
-use super::{approval, budget, cloud, group};
+use super::{adoption, approval, budget, cloud, group};
 use crate::settings::Rendered;
 use crate::view::View;
 use crate::why::Why;
@@ -29,6 +30,8 @@ pub struct Preview {
     /// Those that would be updated, in order.
     pub nodes: Vec<PreviewedNode>,
     pub machines: cloud::MachinePreview,
+    /// The nodes that would be taken in, each with what it would get.
+    pub adopted: Vec<(String, Vec<String>)>,
 }
 
 pub struct PreviewedNode {
@@ -73,10 +76,17 @@ pub(crate) fn of<'a>(view: &View<'a>, name: &'a str, before: Option<Rendered>) -
     let behind: crate::why::Names = members.iter().filter(is_behind).map(|it| it.machine.name).collect();
     let earlier = (!behind.is_empty()).then(|| format!("earlier changes, which have not reached {behind}"));
     let found = terms.disruption.filter(is_about_it).map(|it| it.reason.message.clone());
+    let kinds = BTreeSet::from_iter(members.iter().map(|member| member.host.spec.identity.keeps_kubelet));
+    let kinds = if kinds.is_empty() { [false].into() } else { kinds };
+    let for_each_kind = |find: fn((&Bundle, &Bundle), bool) -> Vec<String>| {
+        BTreeSet::from_iter(both.iter().flat_map(|both| kinds.iter().flat_map(|it| find(*both, *it))))
+    };
+    let adopted = view.nodes_claimed_by(name).filter(|node| adoption::adopter(node).is_some());
     Some(Preview {
+        adopted: adopted.map(|node| (node.id.name.clone(), adoption::changes(view, name, node))).collect(),
         group: name.into(),
-        disruptions: both.into_iter().flat_map(disruptions).chain(found).collect(),
-        doubts: both.into_iter().flat_map(doubts).chain(earlier).collect(),
+        disruptions: for_each_kind(disruptions).into_iter().chain(found).collect(),
+        doubts: for_each_kind(doubts).into_iter().chain(earlier).collect(),
         drains: !approval::skips_drain(terms),
         at_once: budget::limit(view, name),
         nodes: members.iter().map(describe).collect(),
@@ -86,21 +96,27 @@ pub(crate) fn of<'a>(view: &View<'a>, name: &'a str, before: Option<Rendered>) -
     })
 }
 
-fn disruptions((old, new): (&Bundle, &Bundle)) -> Vec<String> {
+fn disruptions((old, new): (&Bundle, &Bundle), is_adopted: bool) -> Vec<String> {
+    let [old, new] =
+        [old, new].map(|bundle| if is_adopted { bundle.adopted_footing() } else { bundle.footing.clone() });
     let change = |(name, to): (&String, &String)| {
-        old.footing.get(name).filter(|from| *from != to).map(|from| format!("{name} changes from {from} to {to}"))
+        old.get(name).filter(|from| *from != to).map(|from| format!("{name} changes from {from} to {to}"))
     };
-    new.footing.iter().filter_map(change).collect()
+    new.iter().filter_map(change).collect()
 }
 
-fn doubts((old, new): (&Bundle, &Bundle)) -> Vec<String> {
+fn doubts((old, new): (&Bundle, &Bundle), is_adopted: bool) -> Vec<String> {
     let depends_on_host = |action: &Action| match action {
         Action::Packages(packages) => packages.iter().any(|package| package.version.is_some()),
         other => matches!(other, Action::Script { .. } | Action::Swap { .. }),
     };
-    let changed = new.steps.iter().filter(|step| !old.steps.contains(step));
-    changed
-        .filter(|step| step.actions.iter().any(depends_on_host))
-        .map(|step| format!("step {}", step.label()))
-        .collect()
+    let is_new =
+        |step: &&Step| old.steps_for(is_adopted).all(|it| (&it.name, &it.actions) != (&step.name, &step.actions));
+    let changed = new.steps_for(is_adopted).filter(is_new).filter(|step| step.actions.iter().any(depends_on_host));
+    let mut doubts = Vec::from_iter(changed.map(|step| format!("step {}", step.label())));
+    let has_kubelet = |bundle: &Bundle| bundle.adopted_footing().contains_key(KUBELET_MINOR);
+    if is_adopted && has_kubelet(old) != has_kubelet(new) {
+        doubts.push("the change of the kubelet's program, where that changes its minor version".into());
+    }
+    doubts
 }

@@ -90,7 +90,7 @@ fn approved<'a>(
 }
 
 /// So that a pod that is evicted goes to a node that has had its turn, and moves only once.
-fn steer(node: &Node, is_outdated: bool, patch: &mut NodePatch) {
+pub(super) fn steer(node: &Node, is_outdated: bool, patch: &mut NodePatch) {
     let taints = patch.taints.as_ref().unwrap_or(&node.taints);
     if taints.iter().any(|taint| taint.key == OUTDATED_TAINT) != is_outdated {
         let others = taints.iter().filter(|taint| taint.key != OUTDATED_TAINT).cloned();

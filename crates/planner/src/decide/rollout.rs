@@ -19,11 +19,9 @@ use crate::action::Action;
 use crate::attempts::later;
 use crate::object::{Kind, Node, name};
 use crate::snapshot::GroupTerms;
-use crate::view::View;
+use crate::view::{MANIFESTS_SETTLING, View};
 use crate::why::Why;
 
-/// Deleting a folder of manifests, or applying it again, passes through states that nobody wants rolled out.
-const MANIFESTS_SETTLING: SignedDuration = SignedDuration::from_secs(5);
 /// Each has an Operation that keeps asking whether its drain could go ahead.
 const MOST_BLOCKED: usize = 50;
 /// How long a failure of a revision that had run well halts a group whose time between reruns is not known.
@@ -42,11 +40,16 @@ pub(super) struct Member<'a> {
 
 impl<'a> Member<'a> {
     pub fn of(view: &View<'a>, machine: Machine<'a>) -> Option<Self> {
-        let host = machine.host.filter(|host| !host.spec.identity.keeps_kubelet && host.spec.revision.is_some())?;
+        let host = machine.host?;
         let node = machine
             .serving_node()
             .filter(|it| it.stored_join_id().is_some() && it.group() == Some(&host.spec.group))?;
-        let report = machine.report().filter(|report| report.applied_revision.is_some() && !report.cleaned)?;
+        // An adopted node has pods from the start, so even its first revision is an update.
+        let is_member = |report: &&HostStatus| match report.applied_revision {
+            Some(_) => host.spec.revision.is_some(),
+            None => host.spec.identity.keeps_kubelet,
+        };
+        let report = machine.report().filter(|report| is_member(report) && !report.cleaned)?;
         (!machine.is_being_cleaned()).then_some(Self {
             machine,
             node,
@@ -67,7 +70,9 @@ impl<'a> Member<'a> {
 
     /// A node that is down gets only the last good revision, or what may mend the one that broke it.
     fn may_get(&self, target: &str, terms: GroupTerms<'_>) -> bool {
-        self.node.is_ready() || terms.last_good_revision.is_none_or(|good| good == target || !self.has(good))
+        let is_new = self.report.applied_revision.is_none() && !self.is_touched();
+        self.node.is_ready()
+            || (!is_new && terms.last_good_revision.is_none_or(|good| good == target || !self.has(good)))
     }
 }
 
@@ -244,7 +249,10 @@ impl<'a> Rollout<'a> {
             }
             (_, Cause::Patch) => "a round of os.updates is due".into(),
             (_, Cause::Rerun) => "the scripts are due to run again, on this node first".into(),
-            _ => format!("the host has revision {}", member.report.applied_revision.as_deref().unwrap_or_default()),
+            _ => match &member.report.applied_revision {
+                Some(applied) => format!("the host has revision {applied}"),
+                None => "the node was adopted, and has no revision yet".into(),
+            },
         };
         let spec = OperationSpec {
             revision: Some(self.target.into()),

@@ -27,10 +27,26 @@ pub(super) fn wanted(group: &str, spec: &NodeGroupSpec, is_made_by_drover: bool)
     template
 }
 
+/// The same for a node that exists. A role that it came with keeps its value, which is `true` in k3s.
+pub(super) fn wanted_on(node: &Node, group: &str, spec: &NodeGroupSpec, is_made_by_drover: bool) -> NodeTemplate {
+    let (mut template, role) = (wanted(group, spec, is_made_by_drover), format!("{}{group}", names::ROLE_LABEL_PREFIX));
+    let is_declared = spec.node_template.as_ref().is_some_and(|declared| declared.labels.contains_key(&role));
+    if let Some(value) = node.labels.get(&role).filter(|value| !value.is_empty() && !is_declared)
+        && !record(node).labels.contains_key(&role)
+    {
+        template.labels.insert(role, value.clone());
+    }
+    template
+}
+
+fn record(node: &Node) -> NodeTemplate {
+    let json = node.annotations.get(names::LAST_TEMPLATE_ANNOTATION);
+    json.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default()
+}
+
 /// Adds to `patch` what makes the node match. What was already there as wanted stays its owner's.
 pub(super) fn apply(node: &Node, wanted: &NodeTemplate, patch: &mut NodePatch) {
-    let record = node.annotations.get(names::LAST_TEMPLATE_ANNOTATION);
-    let mut owned: NodeTemplate = record.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
+    let mut owned = record(node);
     // A record that Deckhouse left may hold it.
     owned.labels.remove(names::GROUP_LABEL);
     let now_owned = NodeTemplate {
@@ -39,7 +55,7 @@ pub(super) fn apply(node: &Node, wanted: &NodeTemplate, patch: &mut NodePatch) {
         taints: apply_taints(node, &owned.taints, &wanted.taints, patch),
     };
     let new_record = (now_owned != NodeTemplate::default()).then(|| serde_json::to_string(&now_owned).ok()).flatten();
-    if new_record.as_ref() != record {
+    if new_record.as_ref() != node.annotations.get(names::LAST_TEMPLATE_ANNOTATION) {
         patch.annotations.insert(names::LAST_TEMPLATE_ANNOTATION.into(), new_record);
     }
 }

@@ -1,6 +1,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
+use drover_api::adoption::Claim;
 use drover_api::bundle::Capacity;
 use drover_api::host::Identity;
 use drover_api::{names, units};
@@ -34,6 +35,8 @@ pub struct Node {
     pub uses_volumes: bool,
     pub capacity: Capacity,
     pub allocatable: Resources,
+    /// What the NodePolicies make of a node in no group. The snapshot fills it in.
+    pub claim: Option<Claim>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -80,6 +83,7 @@ impl From<core::Node> for Node {
         };
         Self {
             id,
+            claim: None,
             allocatable: status.allocatable.as_ref().map(Resources::of).unwrap_or_default(),
             capacity: Capacity {
                 cpu_thousandths: size("cpu", 1).unwrap_or(0),
@@ -123,6 +127,11 @@ impl From<NodeCondition> for Readiness {
 impl Node {
     pub fn group(&self) -> Option<&str> {
         self.labels.get(names::GROUP_LABEL).map(String::as_str)
+    }
+
+    /// Its group, or the one that observes it.
+    pub fn shown_group(&self) -> Option<&str> {
+        self.group().or_else(|| self.claim.as_ref()?.group())
     }
 
     pub fn is_ready(&self) -> bool {

@@ -8,6 +8,7 @@ use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
+use drover_api::adoption::{Adoptions, Claim};
 use drover_api::deckhouse::node_group::{Halt, NodeGroup, NodeGroupSpec};
 use drover_api::deckhouse::node_user::NodeUser;
 use drover_api::gate::Gate;
@@ -42,6 +43,9 @@ pub(crate) struct Snapshot {
     pub last_deletion: Timestamp,
     /// Rendered once before the next plan, however many of their inputs change until then.
     stale_groups: BTreeSet<String>,
+    adoptions: Adoptions,
+    /// For each group that is no longer observed, what `last_deletion` was when that ended.
+    pub observed_until: BTreeMap<String, Timestamp>,
     /// The last report for each StaticInstance, by attempt. If it is lost, the attempt is made again.
     pub ssh_reports: BTreeMap<String, (String, SshReport)>,
     /// By Operation, the answer to its last probe.
@@ -77,6 +81,9 @@ impl Snapshot {
             }
             Event::Seen(mut object) => {
                 object.trim();
+                if let Object::Node(node) = &mut object {
+                    node.claim = self.claim_on(node);
+                }
                 self.put(object, now, scopes);
             }
             Event::Gone(kind, name) => self.remove(kind, &name, now, scopes),
@@ -225,12 +232,38 @@ impl Snapshot {
         !self.stale_groups.is_empty()
     }
 
+    /// A node that drover is joining has a group already, though it has no label yet.
+    fn claim_on(&self, node: &Node) -> Option<Claim> {
+        self.adoptions.claim(&node.labels).filter(|_| !node.is_uninitialized())
+    }
+
+    /// Only between lists: linking a node again marks it as seen.
+    fn renew_claims(&mut self, scopes: &mut Scopes) {
+        let adoptions = Adoptions::of(&self.records(Kind::Policy));
+        if std::mem::replace(&mut self.adoptions, adoptions) == self.adoptions {
+            return;
+        }
+        let nodes = self.all(Kind::Node).filter_map(Node::of).map(|node| (node, self.claim_on(node)));
+        let changed = nodes.filter(|(node, claim)| node.claim != *claim);
+        for node in Vec::from_iter(changed.map(|(node, claim)| Node { claim, ..node.clone() })) {
+            self.put(node.into(), Timestamp::UNIX_EPOCH, scopes);
+        }
+    }
+
     pub fn render_stale_groups(&mut self, scopes: &mut Scopes) {
+        if self.has_stale_groups() {
+            self.renew_claims(scopes);
+        }
         for name in std::mem::take(&mut self.stale_groups) {
             let terms = self.get::<NodeGroup>(Kind::Group, &name).and_then(GroupTerms::of);
             let rendered = terms.map(|terms| settings::render(&name, terms, self));
             let grants = terms.map(|_| drover_render::grants(&name, &self.records::<NodeUser>(Kind::User)));
             let conduct = terms.map(|_| Conduct::of(&name, &self.records(Kind::Policy)));
+            if conduct.is_none() {
+                self.observed_until.remove(&name);
+            } else if self.conducts.get(&name).is_some_and(|old| old.is_observed) {
+                self.observed_until.insert(name.clone(), self.last_deletion);
+            }
             if replace(&mut self.conducts, &name, conduct) {
                 scopes.invalidate(Key::conduct(&name));
             }

@@ -66,6 +66,28 @@ pub(crate) enum Why {
     #[error("{nodes} keep running unmanaged, because their NodeGroup is gone; apply it again to manage them")]
     GroupsMissing { nodes: Names },
 
+    // Adoption, and the agents.
+    #[error("NodeGroup {group} is only observed; set spec.mode to Active in its NodePolicy")]
+    Observing { group: String },
+    #[error(
+        "{nodes} are only observed, and nothing on them is changed. With spec.mode Active in the NodePolicy they get: {changes}"
+    )]
+    OnlyObserved { nodes: Names, changes: String },
+    #[error("the NodePolicies of {groups} all adopt node {name}, so none gets it; narrow spec.adopt of all but one")]
+    AdoptionContested { name: String, groups: Names },
+    #[error(
+        "node {name} is in no NodeGroup, or is not this host; adopt it with a NodePolicy whose spec.mode is Active"
+    )]
+    NotAdopted { name: String },
+    #[error(
+        "{nodes} run another agent than the one that is installed. They replace it in waves, while they are Ready and not held"
+    )]
+    AgentsBehind { nodes: Names },
+    #[error(
+        "no other agent is replaced, and the old ones go on; install another, or run `drover retry --group {group}`. On node {name}: {cause}"
+    )]
+    AgentUpgradeFailed { group: String, name: String, cause: String },
+
     // Free hosts.
     #[error("SSHCredentials {name} do not exist; create them, or correct the reference")]
     CredentialsMissing { name: String },
@@ -352,7 +374,7 @@ pub(crate) enum Why {
 }
 
 impl Why {
-    pub const STOPS: [&str; 2] = ["Paused", "Held"];
+    pub const STOPS: [&str; 3] = ["Paused", "Held", "Observing"];
     pub const RECOVERED_BY_ITSELF: &str = "RecoveredByItself";
     pub const REMOVAL_DUE: &str = "RemovalDue";
     pub const EVICTING: &str = "Evicting";
@@ -384,6 +406,7 @@ impl Why {
                 | Self::OtherDomainOut { .. }
                 | Self::Paused { .. }
                 | Self::Held { .. }
+                | Self::Observing { .. }
                 | Self::TryingDrain
                 | Self::Probing
                 | Self::AwaitingCanary

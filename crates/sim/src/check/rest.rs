@@ -44,9 +44,7 @@ pub fn at_rest(cluster: &Cluster) -> Verdict {
                 && it.pending_restarts.is_empty()
                 && it.pending_disruption.is_none()
         });
-        Rule::Converges.require(host.spec.identity.keeps_kubelet || is_as_declared, || {
-            format!("{name} lacks {target:?}: {host:?}")
-        })?;
+        Rule::Converges.require(is_as_declared, || format!("{name} lacks {target:?}: {host:?}"))?;
     }
     store.all::<Node>().try_for_each(|it| node(cluster, it))?;
     store.all::<NodeGroup>().try_for_each(|it| group(cluster, it))

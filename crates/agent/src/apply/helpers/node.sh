@@ -19,7 +19,14 @@ bb-set-proxy() {
 bb-unset-proxy() { unset HTTP_PROXY HTTPS_PROXY NO_PROXY http_proxy https_proxy no_proxy; }
 
 bb-kubectl() { kubectl --request-timeout=60s --cache-dir="$BB_WORKSPACE/kubectl" "$@"; }
-bb-kubectl-exec() { bb-kubectl --kubeconfig=/etc/drover/kubelet.conf "$@"; }
+bb-kubectl-exec() {
+    local kubeconfig
+    # An adopted node has only its kubelet's own.
+    for kubeconfig in /etc/drover/kubelet.conf /var/lib/kubelet/kubeconfig /etc/kubernetes/kubelet.conf; do
+        [[ -e $kubeconfig ]] && break
+    done
+    bb-kubectl --kubeconfig="$kubeconfig" "$@"
+}
 
 bb-d8-node-name() { printf '%s\n' "$D8_NODE_HOSTNAME"; }
 bb-d8-node-ip() { printf '%s\n' "$DROVER_NODE_IP"; }

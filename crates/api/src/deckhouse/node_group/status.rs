@@ -12,7 +12,7 @@ use crate::status::{Condition, Reason, Time};
 pub struct NodeGroupStatus {
     /// Members that are Ready.
     pub ready: u32,
-    /// Members.
+    /// Members, and the nodes that the group only observes.
     pub nodes: u32,
     /// Members that run the target revision.
     pub up_to_date: u32,

@@ -13,7 +13,7 @@ use drover_placement::{Resources, Site};
 use k8s_openapi::api::core::v1::Taint;
 
 use super::link::Link;
-use crate::decide::template;
+use crate::decide::{budget, template};
 use crate::object::{InstanceClass, Kind, Source, SourceData};
 use crate::snapshot::GroupTerms;
 use crate::view::View;
@@ -69,7 +69,8 @@ impl<'a> Pool<'a> {
     pub fn obstacle(&self, view: &View<'a>) -> Option<Why> {
         let server = view.get::<SourceData>(Kind::Source(Source::ServerVersion), "").and_then(|it| it.values.first());
         let closed = CLOSED_PLATFORMS.into_iter().find(|(mark, _)| server.is_some_and(|server| server.contains(mark)));
-        (closed.map(|(_, platform)| CloudWhy::ClusterTakesNoJoins { platform }.into()))
+        budget::observing(view, self.group)
+            .or(closed.map(|(_, platform)| CloudWhy::ClusterTakesNoJoins { platform }.into()))
             .or_else(|| view.resolved().settings.as_ref().err().cloned())
             .or(self.terms.target_revision.is_none().then_some(CloudWhy::NoBundle.into()))
     }

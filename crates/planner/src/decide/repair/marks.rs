@@ -44,7 +44,7 @@ pub fn mark_node<'a>(view: &View<'a>, machine: &Machine<'a>, node: &Node, patch:
 pub fn mark_host<'a>(view: &View<'a>, machine: &Machine<'a>, spec: &mut HostSpec) {
     let (rules, at_work) = (rules(view, machine), at_work(view, machine));
     // While a group is gone or its policy cannot be read, the host keeps what it was last told.
-    if view.hold(machine.name).is_some() {
+    if view.hold(machine.name).is_some() || view.is_observed(machine.group()) {
         spec.restart_after_seconds = None;
     } else if view.group(machine.group()).is_some() && view.conduct(machine.group()).fault.is_none() {
         let is_on = rules.covers(machine.host) && !rules.restart_after.is_zero();

@@ -1,0 +1,128 @@
+//! What is different on a node that drover did not join: its kubelet and runtime are someone else's until taken over.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use drover_api::bundle::{
+    Action, BALANCER_UNIT, CONTAINERD_CONFIGURATION_PATH, DEFAULT_CRI_SOCKET, KUBELET_DROP_IN_PATH, KUBELET_MINOR,
+    KUBELET_PROGRAM_PATH, KUBELET_UNIT, MASTER_KUBECONFIG_PATH, RUNTIME_MANAGER, runtime_manager,
+};
+
+use super::Run;
+use super::access::balancer_address;
+use crate::failure::{Failure, Result};
+use crate::ledger::WantedFile;
+use crate::system::kubelet_unit::{self, NOT_TAKEN_OVER, OwnCommand};
+use crate::system::{files, kubelet};
+
+type Footing = BTreeMap<String, String>;
+
+pub const BALANCER_FLAG: &str = " --kubeconfig=/etc/drover/kubelet.conf";
+
+impl Run<'_> {
+    pub(super) fn is_adopted(&self) -> bool {
+        self.stored.identity.keeps_kubelet
+    }
+
+    /// As it is, and as it is to be. An adopted node's owner may have changed it, so the host is asked, not the ledger.
+    pub(super) fn footings(&self) -> Result<(Footing, Footing)> {
+        let record = self.ledger.record();
+        if !self.is_adopted() {
+            return Ok((record.footing.clone(), self.bundle.footing.clone()));
+        }
+        let is_ours = |path: &str| record.files.contains_key(Path::new(path));
+        let manager = runtime_manager(is_ours(CONTAINERD_CONFIGURATION_PATH));
+        let (mut old, mut new) =
+            (Footing::from([(RUNTIME_MANAGER.into(), manager.into())]), self.bundle.adopted_footing());
+        let drop_in = files::read(Path::new(KUBELET_DROP_IN_PATH))?.unwrap_or_default();
+        let runs_ours = String::from_utf8_lossy(&drop_in).contains(KUBELET_PROGRAM_PATH);
+        let own_minor = || kubelet_unit::minor_version(&OwnCommand::find()?.program);
+        match (runs_ours, new.contains_key(KUBELET_MINOR)) {
+            (false, false) => {}
+            (false, true) => drop(old.insert(KUBELET_MINOR.into(), own_minor()?)),
+            (true, stays) => {
+                old.extend(record.footing.get(KUBELET_MINOR).map(|minor| (KUBELET_MINOR.into(), minor.clone())));
+                new.extend((!stays).then(own_minor).transpose()?.map(|minor| (KUBELET_MINOR.into(), minor)));
+            }
+        }
+        Ok((old, new))
+    }
+
+    /// Refuses, before anything is changed, what would leave the node's kubelet unable to work.
+    pub(super) fn check_take_over(&self) -> Result<()> {
+        for action in self.actions().filter(|_| self.is_adopted()) {
+            match action {
+                Action::Containerd { .. } => self.check_runtime_fits()?,
+                Action::KubeletCommand { program, settings, is_balanced } => {
+                    self.kubelet_command(program.as_deref(), settings.as_deref(), *is_balanced)?;
+                    let theirs = kubelet::setting("config-dir", "")?;
+                    if let Some(theirs) = theirs.filter(|it| settings.as_ref().is_some_and(|ours| ours != it)) {
+                        let cure = "put the settings of spec.kubelet and maxPods there with a script";
+                        let message = format!("the kubelet reads {theirs}, and can read no second folder; {cure}");
+                        return Err(Failure::new(NOT_TAKEN_OVER, message));
+                    }
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn check_runtime_fits(&self) -> Result<()> {
+        let socket = self.state.kept_kubelet.as_ref().and_then(|kept| kept.cri_socket.parent()?.canonicalize().ok());
+        let is_containerd = socket.as_deref() == Path::new(DEFAULT_CRI_SOCKET).parent();
+        if is_containerd && kubelet::setting("cgroup-driver", "cgroupDriver")?.as_deref() == Some("systemd") {
+            return Ok(());
+        }
+        let message = format!(
+            "the kubelet must use containerd at {DEFAULT_CRI_SOCKET}, with cgroupDriver systemd; \
+             change that, or switch takeOver.runtime off for its group"
+        );
+        Err(Failure::new(NOT_TAKEN_OVER, message))
+    }
+
+    /// Of a flag that is given twice, the kubelet takes the last.
+    pub(super) fn kubelet_command(
+        &self,
+        program: Option<&str>,
+        settings: Option<&str>,
+        is_balanced: bool,
+    ) -> Result<Vec<WantedFile>> {
+        let own = OwnCommand::find()?;
+        let mut command = format!("{} {}", program.unwrap_or(&own.program), own.arguments);
+        command.extend(settings.map(|folder| format!(" --config-dir={folder}")));
+        let mut wanted = Vec::new();
+        if is_balanced {
+            let unreadable = || {
+                let message = "the kubelet's kubeconfig cannot be read; switch takeOver.apiBalancer off for its group";
+                Failure::new(NOT_TAKEN_OVER, message)
+            };
+            let mut document =
+                self.state.kept_kubelet.as_ref().and_then(|it| it.kubeconfig()).ok_or_else(unreadable)?;
+            let cluster = &mut document["clusters"][0]["cluster"];
+            let (server, name) = balancer_address(&self.state)?;
+            (cluster["server"], cluster["tls-server-name"]) = (server.into(), name.into());
+            wanted.push(WantedFile::new(MASTER_KUBECONFIG_PATH, files::PRIVATE, format!("{document:#}\n")));
+            command += BALANCER_FLAG;
+        }
+        let drop_in = format!("[Service]\nExecStart=\nExecStart={command}\n");
+        wanted.push(WantedFile::new(KUBELET_DROP_IN_PATH, files::PUBLIC, drop_in));
+        Ok(wanted)
+    }
+
+    pub(super) fn has_balancer(&self) -> bool {
+        self.actions().any(|action| matches!(action, Action::Service { unit } if unit == BALANCER_UNIT))
+    }
+
+    /// Only once the kubelet has stopped using it.
+    pub(super) fn drop_unwanted_balancer(&mut self) -> Result<()> {
+        if self.has_balancer() || !self.ledger.record().services.contains_key(BALANCER_UNIT) {
+            return Ok(());
+        }
+        if self.ledger.is_due(KUBELET_UNIT) {
+            self.ensure_service(KUBELET_UNIT)?;
+        }
+        self.log.change(format!("stop {BALANCER_UNIT}"));
+        self.ledger.drop_service(BALANCER_UNIT)
+    }
+}

@@ -1,0 +1,70 @@
+//! Nodes that something else joined: taking them into a group, and saying what that would change.
+
+use drover_api::adoption::Claim;
+use drover_api::host::Host;
+use drover_api::names::{GROUP_LABEL, LAST_TEMPLATE_ANNOTATION};
+
+use super::machine::Machine;
+use super::template;
+use crate::action::NodePatch;
+use crate::object::Node;
+use crate::view::View;
+use crate::why::{Names, Why};
+
+/// The group whose label the node is to get now.
+pub(super) fn adopter(node: &Node) -> Option<&str> {
+    if let Some(Claim::Adopted(group)) = &node.claim { Some(group) } else { None }
+}
+
+/// The nodes that count towards the group's status without being its members.
+pub(super) fn observed<'a>(view: &View<'a>, group: &str) -> Vec<&'a Node> {
+    view.nodes_claimed_by(group).filter(|node| node.shown_group().is_some()).collect()
+}
+
+/// What the node would get on becoming an active member, in words.
+pub(super) fn changes(view: &View<'_>, group: &str, node: &Node) -> Vec<String> {
+    let Some(terms) = view.group(group) else { return Vec::new() };
+    let mut patch = NodePatch::default();
+    template::apply(node, &template::wanted_on(node, group, terms.spec, false), &mut patch);
+    patch.labels.extend(node.group().is_none().then(|| (GROUP_LABEL.into(), Some(group.into()))));
+    patch.annotations.remove(LAST_TEMPLATE_ANNOTATION);
+    let entries = [("label", patch.labels), ("annotation", patch.annotations)].into_iter().flat_map(|(noun, map)| {
+        map.into_iter().map(move |(key, value)| match value {
+            Some(value) => format!("{noun} {key}={value}"),
+            None => format!("no {noun} {key}"),
+        })
+    });
+    let taints = patch.taints.into_iter().flatten().filter(|taint| !node.taints.contains(taint));
+    entries.chain(taints.map(|taint| format!("taint {}:{}", taint.key, taint.effect))).collect()
+}
+
+/// Says that some of the group's nodes are only observed, and what that spares them.
+pub(super) fn report(view: &View<'_>, group: &str) -> Option<Why> {
+    let is_observed = view.is_observed(group);
+    let mut nodes = Vec::from_iter(view.nodes_in(group).filter(|_| is_observed));
+    nodes.extend(observed(view, group).into_iter().filter(|node| adopter(node).is_none()));
+    if nodes.is_empty() {
+        return is_observed.then(|| Why::Observing { group: group.into() });
+    }
+    let mut all = Vec::from_iter(nodes.iter().flat_map(|node| changes(view, group, node)));
+    all.sort();
+    all.dedup();
+    let changes = if all.is_empty() { "no new label or taint".into() } else { format!("{:.500}", all.join(", ")) };
+    Some(Why::OnlyObserved { nodes: nodes.iter().map(|node| &node.id.name).collect(), changes })
+}
+
+pub(super) fn contest(view: &View<'_>, group: &str) -> Option<Why> {
+    view.nodes_claimed_by(group).find_map(|node| match &node.claim {
+        Some(Claim::Contested(groups)) => {
+            Some(Why::AdoptionContested { name: node.id.name.clone(), groups: Names::from_iter(groups) })
+        }
+        _ => None,
+    })
+}
+
+/// An agent that a DaemonSet installed has its Host only for as long as its Node. Pools lose nodes all the time, and
+/// each would hold a slot for ever. If the node returns, so does the installer's pod.
+pub(super) fn has_left(machine: &Machine<'_>, host: &Host) -> bool {
+    let identity = &host.spec.identity;
+    machine.node.is_none() && identity.keeps_kubelet && identity.public_key.is_some() && identity.instance.is_none()
+}
