@@ -31,7 +31,7 @@ pub async fn run(arguments: Arguments, connection: &Connection) -> Result<()> {
     terminal::table(header, operations.iter().map(row)).iter().try_for_each(terminal::result)
 }
 
-fn row(operation: &Operation) -> [String; 8] {
+pub(crate) fn row(operation: &Operation) -> [String; 8] {
     let (spec, status) = (&operation.spec, operation.status.clone().unwrap_or_default());
     let begun = status.steps.iter().find(|step| step.phase > drover_api::operation::Phase::Waiting);
     let span = begun.zip(status.steps.last()).filter(|_| !status.phase.is_open());

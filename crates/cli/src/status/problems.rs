@@ -16,7 +16,7 @@ use k8s_openapi::api::core::v1::Node;
 use kube::{Resource, ResourceExt};
 use serde::Serialize;
 
-use super::Report;
+use super::{Report, rollouts};
 
 /// Conditions that are good when True. Every other one is news when it is True.
 const GOOD_WHEN_TRUE: [&str; 3] = ["Ready", "UpToDate", "Effective"];
@@ -34,6 +34,10 @@ pub struct Problem {
 impl Problem {
     pub fn new<K: Resource<DynamicType = ()>>(name: &str, reason: Reason) -> Self {
         Self { kind: K::kind(&()).into(), name: name.into(), reason }
+    }
+
+    pub fn of_conditions<K: Resource<DynamicType = ()>>(name: &str, conditions: &[Condition]) -> Vec<Self> {
+        of::<K>(name, [], conditions)
     }
 }
 
@@ -58,6 +62,17 @@ pub fn of<'a, K: Resource<DynamicType = ()>>(
 }
 
 impl Report {
+    /// Adds the open Operations, the rollouts and the problems to a report that has its groups, hosts and machines.
+    pub fn conclude(&mut self, operations: &[Operation], gates: &[Gate], now: Timestamp) {
+        self.operations = operations.iter().filter(|operation| operation.phase().is_open()).cloned().collect();
+        self.rollouts = self.node_groups.iter().filter_map(|it| rollouts::of(it, &self.hosts, operations)).collect();
+        self.problems = self.stored_problems();
+        self.problems.extend(gates.iter().flat_map(of_gate));
+        self.problems.extend(of_ended_operations(operations, now));
+        self.problems.extend(self.hosts.iter().filter_map(|host| recent_drift(host, now)));
+        self.problems.extend(self.hosts.iter().filter_map(|host| recent_restart(host, now)));
+    }
+
     /// The problems of the objects in the report.
     pub fn stored_problems(&self) -> Vec<Problem> {
         let mut problems = of::<FleetConfig>(SINGLETON, [], &self.fleet.conditions);
