@@ -1,5 +1,6 @@
 #!/bin/bash
-# Lints and type-checks the dashboard's script. Needs Node.js 20.19 or later, and installs its tools in the build folder.
+# Lints and type-checks the dashboard's script.
+# Needs Node.js 20.19 or later, and installs its tools in the build folder.
 set -euo pipefail
 
 cd "$(dirname "$(realpath "$0")")/.."

@@ -41,7 +41,8 @@ fn cluster(objects: &[Value]) -> Objects {
 }
 
 fn object(kind: &str, name: &str, spec: Value, status: Value) -> Value {
-    json!({"kind": kind, "metadata": {"name": name, "creationTimestamp": "2026-01-01T08:00:00Z"}, "spec": spec, "status": status})
+    let metadata = json!({"name": name, "creationTimestamp": "2026-01-01T08:00:00Z"});
+    json!({"kind": kind, "metadata": metadata, "spec": spec, "status": status})
 }
 
 fn node(name: &str, group: &str, ready: &str) -> Value {
@@ -129,6 +130,7 @@ fn a_member_has_the_state_that_matters_most() {
         )
     };
     let work = |type_, phase| operation("a", type_, &[(phase, 1)]);
+    let pressed = json!([{"type": "Ready", "status": "True"}, {"type": "DiskPressure", "status": "True"}]);
     let cases = [
         (vec![up()], State::Ready),
         (vec![up(), has("v1-new"), claim("Serve"), work("Update", "Succeeded")], State::Ready),
@@ -141,6 +143,7 @@ fn a_member_has_the_state_that_matters_most() {
         (vec![down.clone(), work("Repair", "Rebooting")], State::Repairing),
         (vec![down, failed.clone()], State::Down),
         (vec![up(), failed.clone()], State::Failed),
+        (vec![with(up(), "status", "conditions", pressed), has("v1-old")], State::Pressure),
         (vec![cordoned.clone()], State::Cordoned),
         (vec![cordoned, work("Drain", "Drained")], State::Cordoned),
         (vec![up(), has("v1-old"), gate(json!({"holds": {"a": {"by": "ada", "at": NOON}}}))], State::Held),
@@ -196,6 +199,8 @@ fn a_rollout_shows_its_progress_and_promises_no_end_while_it_is_stopped() {
     assert!(html(&cluster(&objects), "").contains(r#"<progress value="1" max="3""#));
 
     let freeze = json!({"reason": {"code": "Storm", "message": "4 nodes failed"}});
+    let frozen = [objects.clone(), vec![gate(json!({"freezes": [freeze]}))]].concat();
+    assert_reads(&cluster(&frozen), "", &["1 of 3 done"], &["min left"]);
     objects.push(gate(json!({"pause": {"by": "ada", "at": NOON, "reason": "audit"}, "freezes": [freeze]})));
     let banners = ["(audit); run drover resume", "because 4 nodes failed. Mend, drover reboot or drover excuse"];
     assert_reads(&cluster(&objects), "", &[&["Paused v1-new"], &banners[..]].concat(), &["min left"]);
@@ -212,6 +217,7 @@ fn the_timeline_has_the_newest_first_and_folds_what_is_alike() {
         node("a", "", "True"),
         node("b", "", "True"),
         node("c", "", "Unknown"),
+        with(node("old", "", "True"), "metadata", "creationTimestamp", json!("2026-01-01T07:00:00Z")),
         operation("a", "Update", &[("Updating", 1), ("Succeeded", 5)]),
         operation("b", "Reboot", &[("Waiting", 2), ("Draining", 5), ("Rebooting", 9)]),
         operation("c", "Repair", &[("Waiting", 7)]),
@@ -227,6 +233,7 @@ fn the_timeline_has_the_newest_first_and_folds_what_is_alike() {
         "11:03 d +0 Update failed after 1m: tune.sh ended with 1",
         "11:00 c +0 went down: ",
         "08:00 a +2 registered: ",
+        "07:00 old +0 registered: ",
     ];
     assert_eq!(Vec::from_iter(lines), expected);
 }
@@ -288,7 +295,8 @@ fn markup_from_the_cluster_or_the_address_stays_text() {
     ]);
     objects.contact.controller = Controller::Leader(planted("leader"));
     let html = html(&objects, "node=a&search=") + &html(&objects, "search=%22%3E%3Cx-search%3E&node=%3Cx-chosen%3E");
-    let places = "code by key label condition group error version failure step node reason pause hold freeze leader search chosen";
+    let places = "code by key label condition group error version failure step node reason \
+        pause hold freeze leader search chosen";
     for place in places.split(' ') {
         assert!(html.contains(&format!("&lt;x-{place}&gt;")), "{place} is not shown");
     }
@@ -308,7 +316,7 @@ fn five_thousand_nodes_each_get_a_square_and_the_lists_stay_short() {
     let objects = cluster(&objects);
     let page = html(&objects, "");
     assert_eq!(page.matches("<a class=\"mark ").count(), 5000);
-    assert!(page.contains("490 more") && page.len() < 600_000, "{} bytes", page.len());
+    assert!(page.contains("450 more") && page.len() < 600_000, "{} bytes", page.len());
     assert_eq!(grids(&objects, "search=worker-4999"), ["worker: worker-4999"]);
     // Or the browser would be sent all of it every second.
     assert!(Page::new(&objects, &Selection::default(), noon() + SignedDuration::from_secs(5)).html() == page);

@@ -4,7 +4,7 @@ use std::process::Command;
 
 use anyhow::Result;
 use drover_lab::browser::{Browser, Dashboard};
-use drover_lab::manifests::{deployment, script};
+use drover_lab::manifests::{deployment, policy, script};
 use drover_lab::{Lab, test_with_hosts};
 use serde_json::{Value, json};
 
@@ -26,18 +26,16 @@ fn the_dashboard_follows_a_cluster_without_a_reload_and_says_when_it_cannot() ->
         page.wait_for_text(".groups", "There is no NodeGroup")?;
 
         start_controller(lab)?;
-        lab.kubectl().apply_all(&[plain_group("batch")])?;
+        lab.kubectl().apply_all(&[plain_group("batch"), no_disk_thresholds()])?;
         lab.simulate_nodes("batch", 3)?;
         join_workers(lab, 1)?;
         page.wait_for_text("[data-group=worker] .tile.ready", "host-1")?;
         page.wait_for_text("[data-group=batch]", "3 of 3 Ready")?;
         page.wait_for("document.querySelector('[data-freshness=live]') && !document.querySelector('#page .notice')")?;
-        let lists = lists_of_gates(lab)?;
         check_rollout(lab, page)?;
         check_markup_stays_text(lab, page)?;
         check_finding_a_node(page)?;
-        check_relay(&dashboard)?;
-        assert_eq!(lists_of_gates(lab)?, lists, "the page is served from watches");
+        check_views_list_nothing(lab, &dashboard)?;
         check_colours_and_policy(page)?;
         check_outage(lab, page)?;
         assert_eq!(page.evaluate("window.isFirstLoad")?, true);
@@ -65,7 +63,8 @@ fn check_markup_stays_text(lab: &Lab, page: &mut Browser) -> Result<()> {
     lab.drover(&["hold", "sim-2", "--reason", MARKUP])?;
     lab.drover(&["drain", "sim-3", "--yes", "--no-wait"])?;
     let condition = json!({"type": "Ready", "status": "False", "message": MARKUP});
-    let stray = json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "stray"}, "status": {"conditions": [condition]}});
+    let status = json!({"conditions": [condition]});
+    let stray = json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "stray"}, "status": status});
     lab.kubectl().apply_all(&[stray])?;
     for place in [".notice", "#problems", "#timeline", "#operations"] {
         page.wait_for_text(place, MARKUP)?;
@@ -98,9 +97,14 @@ fn check_finding_a_node(page: &mut Browser) -> Result<()> {
     page.wait_for(&shows("sim-1,sim-2,sim-3,host-1,stray"))
 }
 
-fn check_relay(dashboard: &Dashboard) -> Result<()> {
-    let fetched = Command::new("curl").args(["--noproxy", "*", "--max-time", "60", &dashboard.relay()?]).output()?;
-    assert!(String::from_utf8(fetched.stdout)?.contains("host-1"));
+/// They come from the machine's own loopback, as those of a person who tries the demo.
+fn check_views_list_nothing(lab: &Lab, dashboard: &Dashboard) -> Result<()> {
+    const VIEWS: usize = 10;
+    let (url, before) = (dashboard.relay()?, lists_of_nodes(lab)?);
+    let pages = Command::new("curl").args(["--noproxy", "*", "--max-time", "60"]).args([&url; VIEWS]).output()?;
+    assert_eq!(String::from_utf8(pages.stdout)?.matches(r#"title="host-1: Ready""#).count(), VIEWS);
+    // The control plane may list them too.
+    assert!(before > 0 && lists_of_nodes(lab)? < before + VIEWS);
     Ok(())
 }
 
@@ -111,7 +115,7 @@ fn check_colours_and_policy(page: &mut Browser) -> Result<()> {
     }
     let shapes = "[...document.querySelectorAll('.legend .mark')].map(it => getComputedStyle(it))
         .map(it => it.backgroundImage + it.borderStyle)";
-    assert_eq!(page.evaluate(&format!("new Set({shapes}).size"))?, 10, "each state has a shape of its own");
+    assert_eq!(page.evaluate(&format!("new Set({shapes}).size"))?, 11, "each state has a shape of its own");
     assert_eq!(page.take_complaints()?, [""; 0]);
 
     page.evaluate("document.head.append(Object.assign(document.createElement('script'), {text: 'hasRun = true'}))")?;
@@ -155,17 +159,21 @@ fn is_grey(page: &mut Browser) -> Result<bool> {
     Ok(page.evaluate("getComputedStyle(document.querySelector('main')).filter")? == "grayscale(1)")
 }
 
-/// Only a controller that starts and the dashboard list them.
-fn lists_of_gates(lab: &Lab) -> Result<String> {
+fn lists_of_nodes(lab: &Lab) -> Result<usize> {
     let metrics = lab.kubectl().run(&["get", "--raw=/metrics"])?;
-    let parts = ["apiserver_request_total{", r#"resource="gates""#, r#"verb="LIST""#];
-    let counts: String = metrics.lines().filter(|line| parts.iter().all(|part| line.contains(part))).collect();
-    assert!(!counts.is_empty());
-    Ok(counts)
+    let parts = ["apiserver_request_total{", r#"resource="nodes""#, r#"verb="LIST""#];
+    let series = metrics.lines().filter(|line| parts.iter().all(|part| line.contains(part)));
+    series.map(|line| Ok(line.rsplit(' ').next().unwrap_or_default().parse::<usize>()?)).sum()
 }
 
 fn plain_group(name: &str) -> Value {
-    json!({"apiVersion": "deckhouse.io/v1", "kind": "NodeGroup", "metadata": {"name": name}, "spec": {"nodeType": "Static"}})
+    let spec = json!({"nodeType": "Static"});
+    json!({"apiVersion": "deckhouse.io/v1", "kind": "NodeGroup", "metadata": {"name": name}, "spec": spec})
+}
+
+/// Hosts share this machine's disk, and would be under pressure if that is fairly full.
+fn no_disk_thresholds() -> Value {
+    policy("disk", &json!({"kubelet": {"evictionHard": {"nodefs.available": "0%", "imagefs.available": "0%"}}}))
 }
 
 #[test]
@@ -174,20 +182,20 @@ fn take_the_dashboards_screenshot() -> Result<()> {
     test_with_hosts(6, |lab| {
         let kubectl = lab.kubectl();
         start_drover(lab)?;
-        kubectl.apply_all(&[plain_group("simulated")])?;
-        lab.simulate_nodes("simulated", 90)?;
+        kubectl.apply_all(&[plain_group("simulated"), no_disk_thresholds()])?;
+        lab.simulate_nodes("simulated", 240)?;
         join_workers(lab, 6)?;
         wait_until_settled(lab, "worker")?;
         let (dashboard, mut page) = (Dashboard::start(lab, &[])?, Browser::start(lab)?);
         page.open(dashboard.url())?;
 
         let mut ledger = deployment("ledger", 1);
-        ledger["spec"]["template"]["spec"]["nodeSelector"] = json!({"kubernetes.io/hostname": "sim-17"});
+        ledger["spec"]["template"]["spec"]["nodeSelector"] = json!({"kubernetes.io/hostname": "sim-78"});
         kubectl.apply_all(&[ledger])?;
         kubectl.run(&["create", "pdb", "ledger", "--selector=app=ledger", "--min-available=1"])?;
         kubectl.wait_for("deployment ledger", |it| it["status"]["readyReplicas"] == 1)?;
-        lab.drover(&["drain", "sim-17", "--yes", "--no-wait"])?;
-        lab.drover(&["hold", "sim-52", "--reason", "a long job runs here"])?;
+        lab.drover(&["drain", "sim-78", "--yes", "--no-wait"])?;
+        lab.drover(&["hold", "sim-166", "--reason", "a long job runs here"])?;
         page.wait_for_text("#operations", "DrainBlocked")?;
 
         kubectl.apply_all(&[script("tune.sh", 100, "sleep 10")])?;

@@ -8,7 +8,7 @@ use crate::dashboard::{Page, Selection, State};
 
 /// Up to this many members are tiles with their names; more are squares.
 const MOST_NAMED: usize = 24;
-/// Beyond this the squares are small, so that 5,000 fit on two screens.
+/// Beyond this the squares are small, so that thousands can be seen at once.
 const MOST_LARGE: usize = 250;
 
 /// The legend is also the filter.
@@ -24,10 +24,11 @@ pub fn filters(page: &Page<'_>) -> Markup {
             }
             nav.legend aria-label="States" {
                 @for state in states {
-                    @let (count, is_chosen) = (page.census.get(&state).copied().unwrap_or(0), selection.state == Some(state));
+                    @let count = page.census.get(&state).copied().unwrap_or(0);
+                    @let is_chosen = selection.state == Some(state);
                     a.none[count == 0] href=(selection.link_to_state((!is_chosen).then_some(state)))
                         title=(state.meaning()) aria-current=[is_chosen.then_some("true")] {
-                        i.mark.(state.key()) {} (format!("{state:?} ")) b { (count) }
+                        i.mark.(state.key()) {} (state.label()) " " b { (count) }
                     }
                 }
             }
@@ -57,14 +58,18 @@ fn card(group: &Group<'_>, page: &Page<'_>) -> Markup {
                 span.about {
                     @if let Some(manifest) = group.manifest { span { (manifest.spec.node_type) } }
                     @if let Some(version) = status.and_then(|it| it.kubelet_version.as_ref()) { span { (version) } }
-                    @if let Some(it) = status.filter(|it| it.min < it.max) { span { (it.min) " to " (it.max) " machines" } }
+                    @if let Some(it) = status.filter(|it| it.min < it.max) {
+                        span { (it.min) " to " (it.max) " machines" }
+                    }
                     @if group.name.is_none() { span { "drover does not change these nodes" } }
                 }
                 span.count { @if page.objects.nodes.is_known() { b { (group.ready) } " of " (group.nodes) " Ready" } }
             }
             div { @if let Some(it) = &group.rollout { (rollout(it)) } }
             ul.reasons {
-                @for (tone, reason) in &group.problems { li.(tone.key()) { b { (reason.code) } " " (prose(&reason.message)) } }
+                @for (tone, reason) in &group.problems {
+                    li.(tone.key()) { b { (reason.code) } " " (prose(&reason.message)) }
+                }
             }
             (grid(&group.members, page.selection))
         }
@@ -94,7 +99,8 @@ fn grid(members: &[Member<'_>], selection: &Selection) -> Markup {
     html! {
         div.grid.named[is_named].small[members.len() > MOST_LARGE] {
             @for member in members {
-                @let (link, title) = (selection.link_to_node(Some(member.name)), format!("{}: {}", member.name, member.note));
+                @let link = selection.link_to_node(Some(member.name));
+                @let title = format!("{}: {}", member.name, member.note);
                 @let is_chosen = (selection.node.as_deref() == Some(member.name)).then_some("true");
                 @if is_named {
                     a.tile.(member.state.key()) href=(link) title=(title) aria-current=[is_chosen] {
@@ -103,7 +109,8 @@ fn grid(members: &[Member<'_>], selection: &Selection) -> Markup {
                 } @else {
                     // The Tab key stops at what is of interest, and the search finds the rest.
                     @let is_passed = matches!(member.state, State::Ready | State::Outdated).then_some(-1);
-                    a.mark.(member.state.key()) href=(link) title=(title) tabindex=[is_passed] aria-current=[is_chosen] {}
+                    a.mark.(member.state.key()) href=(link) title=(title)
+                        tabindex=[is_passed] aria-current=[is_chosen] {}
                 }
             }
         }

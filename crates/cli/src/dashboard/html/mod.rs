@@ -30,7 +30,9 @@ impl Page<'_> {
                     script type="module" src="page.js" {}
                 }
                 body {
-                    noscript { p.notice.warning { strong { "Not live" } span { "without JavaScript, reload to see changes" } } }
+                    noscript {
+                        p.notice.warning { strong { "Not live" } span { "without JavaScript, reload to see changes" } }
+                    }
                     p #lost .notice.bad role="alert" hidden {
                         strong { "Not live" }
                         span { (prose("`drover dashboard` does not answer; start it again, and open the new address")) }
@@ -41,7 +43,8 @@ impl Page<'_> {
                         div.notices { @for it in &self.notices { (notice(it)) } }
                         main {
                             (summary(self))
-                            div.fleet { (groups::filters(self)) (groups::cards(self)) }
+                            (groups::filters(self))
+                            (groups::cards(self))
                             div.side { (work::operations(self)) (work::problems(self)) (work::timeline(self)) }
                         }
                         div { @if let Some(detail) = &self.detail { (work::detail(detail, self.selection)) } }
@@ -106,7 +109,7 @@ fn summary(page: &Page<'_>) -> Markup {
             "Open Operations",
             objects.operations.is_known(),
             page.operations.len().to_string(),
-            format!("{waiting} waiting"),
+            if waiting > 0 { format!("of which {waiting} waiting") } else { String::new() },
             false,
         ),
         (

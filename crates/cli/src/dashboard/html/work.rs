@@ -11,12 +11,12 @@ use crate::history;
 use crate::status::Problem;
 
 /// A list counts the rest.
-const MOST_LISTED: usize = 10;
+const MOST_LISTED: usize = 50;
 
 pub fn operations(page: &Page<'_>) -> Markup {
     html! {
         section.card #operations {
-            h2 { "Open Operations" }
+            (heading("Open Operations", page.operations.len()))
             ul.items { @for it in page.operations.iter().take(MOST_LISTED) { (operation(it, page.selection)) } }
             @if !page.objects.operations.is_known() {
                 p.empty { "Operations have not been read." }
@@ -45,7 +45,7 @@ fn operation(operation: &Operation, selection: &Selection) -> Markup {
 pub fn problems(page: &Page<'_>) -> Markup {
     html! {
         section.card #problems hidden[page.problems.is_empty()] {
-            h2 { "Waiting or failing" }
+            (heading("Waiting or failing", page.problems.len()))
             ul.items { @for it in page.problems.iter().take(MOST_LISTED) { (problem(it, page.selection)) } }
             (rest(page.problems.len()))
         }
@@ -66,8 +66,14 @@ fn problem(problem: &Problem, selection: &Selection) -> Markup {
     }
 }
 
+fn heading(title: &str, total: usize) -> Markup {
+    html! { h2 { (title) @if total > 0 { " " span { (total) } } } }
+}
+
 fn rest(total: usize) -> Markup {
-    html! { @if total > MOST_LISTED { p.empty { (total - MOST_LISTED) " more; " code { "drover status" } " lists all." } } }
+    html! {
+        @if total > MOST_LISTED { p.empty { (total - MOST_LISTED) " more; " code { "drover status" } " lists all." } }
+    }
 }
 
 pub fn timeline(page: &Page<'_>) -> Markup {

@@ -6,7 +6,7 @@ use drover_api::deckhouse::node_group::{NodeGroup, NodeGroupStatus};
 use drover_api::status::Reason;
 
 use super::{Member, Tone};
-use crate::dashboard::{Objects, Selection};
+use crate::dashboard::{Controller, Objects, Selection};
 use crate::status::Report;
 
 /// The rollout's bar and the list of Operations say the same.
@@ -71,6 +71,10 @@ pub fn all<'a>(
 fn rollout<'a>(name: &str, status: &'a NodeGroupStatus, objects: &Objects, report: &Report) -> Option<Rollout<'a>> {
     let left = report.rollouts.iter().find(|rollout| rollout.group == name)?;
     let holds = |type_| status.conditions.iter().any(|it| it.type_ == type_ && it.holds());
+    let mut freezes = objects.gate().into_iter().flat_map(|gate| &gate.freezes);
+    // It may cover only some of the nodes, and a revert goes on regardless.
+    let may_be_frozen = freezes.any(|freeze| freeze.group.as_ref().is_none_or(|group| group == name));
+    let may_stand_still = may_be_frozen || objects.contact.controller == Controller::Absent;
     let stages = [
         (status.halt.is_some(), "Halted", Tone::Bad),
         (objects.gate().is_some_and(|gate| gate.pause.is_some()), "Paused", Tone::Warning),
@@ -85,7 +89,7 @@ fn rollout<'a>(name: &str, status: &'a NodeGroupStatus, objects: &Objects, repor
         revision: status.target_revision.as_deref(),
         done: status.nodes.saturating_sub(left.nodes_left),
         total: status.nodes,
-        seconds_left: left.seconds_left.filter(|_| tone == Tone::Busy),
+        seconds_left: left.seconds_left.filter(|_| tone == Tone::Busy && !may_stand_still),
     })
 }
 

@@ -10,6 +10,8 @@ use drover_planner::object::Readiness;
 
 use crate::dashboard::{Node, Objects};
 
+const PRESSURES: [&str; 3] = ["MemoryPressure", "DiskPressure", "PIDPressure"];
+
 pub struct Member<'a> {
     pub name: &'a str,
     pub group: Option<&'a str>,
@@ -31,6 +33,7 @@ pub enum State {
     Joining,
     Cordoned,
     Held,
+    Pressure,
     Repairing,
     Failed,
     Down,
@@ -38,14 +41,19 @@ pub enum State {
 }
 
 impl State {
-    pub const ALL: [Self; 11] = {
+    pub const ALL: [Self; 12] = {
         use State::*;
-        [Ready, Outdated, Working, Waiting, Joining, Cordoned, Held, Repairing, Failed, Down, Unknown]
+        [Ready, Outdated, Working, Waiting, Joining, Cordoned, Held, Pressure, Repairing, Failed, Down, Unknown]
     };
 
     /// Its name in links and in the style sheet.
     pub fn key(self) -> &'static str {
         self.words().0
+    }
+
+    /// Most states are Ready in the sense of Kubernetes, so the legend does not use that word for one of them.
+    pub fn label(self) -> String {
+        if self == Self::Ready { "OK".into() } else { format!("{self:?}") }
     }
 
     pub fn meaning(self) -> &'static str {
@@ -61,6 +69,7 @@ impl State {
             Self::Joining => ("joining", "It is on its way to become a node"),
             Self::Cordoned => ("cordoned", "It takes no new pods"),
             Self::Held => ("held", "Someone keeps drover off it"),
+            Self::Pressure => ("pressure", "It is short of memory, disk or process IDs"),
             Self::Repairing => ("repairing", "Its repair has begun"),
             Self::Failed => ("failed", "Its latest run or its join failed"),
             Self::Down => ("down", "It is not Ready, or its Node is gone"),
@@ -112,12 +121,14 @@ fn of_node(node: &Node, group: Option<&str>, operation: Option<&Operation>, obje
     let has_target = report.is_some_and(|it| it.applied_revision.as_ref() == target && it.partial_revision.is_none());
     let is_outdated = host.is_some_and(|it| !it.spec.identity.keeps_kubelet) && target.is_some() && !has_target;
     let phase = operation.map(Operation::phase);
+    let is_pressed = record.conditions.iter().any(|it| it.status == "True" && PRESSURES.contains(&it.type_.as_str()));
     let states = [
         (record.readiness == Readiness::Silent, State::Down, "Does not report"),
         (record.has_failed(), State::Down, "Not Ready"),
         (report.is_some_and(|it| it.failure.is_some()), State::Failed, "Run failed"),
         (record.readiness == Readiness::NoNetwork, State::Joining, "No pod network"),
         (record.is_uninitialized(), State::Joining, "Joining"),
+        (is_pressed, State::Pressure, "Under pressure"),
         (phase == Some(Phase::Drained), State::Cordoned, "Drained"),
         (objects.gate().is_some_and(|gate| gate.holds.contains_key(name)), State::Held, "Held"),
         (record.annotations.contains_key(APPROVAL_WANTED_ANNOTATION), State::Waiting, "Needs approval"),

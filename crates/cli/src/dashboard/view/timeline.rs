@@ -4,19 +4,21 @@ use std::cmp::Reverse;
 
 use drover_api::gate::Mark;
 use drover_api::operation::{Operation, Phase};
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use super::Tone;
 use crate::dashboard::Objects;
 use crate::history;
 
 const MOST_ENTRIES: usize = 30;
+/// Entries that are alike are folded only if one time can stand for them all.
+const FOLDED_WITHIN: SignedDuration = SignedDuration::from_mins(2);
 
 #[derive(Debug)]
 pub struct Entry<'a> {
     pub at: Timestamp,
     pub node: Option<&'a str>,
-    /// How many more nodes had the same happen, with nothing else in between.
+    /// How many more nodes had the same happen at about that time.
     pub others: usize,
     pub tone: Tone,
     pub what: String,
@@ -35,7 +37,7 @@ impl<'a> Entry<'a> {
 
 /// The newest first.
 pub fn of_cluster<'a>(objects: &'a Objects, operations: &[&'a Operation]) -> Vec<Entry<'a>> {
-    newest(of_operations(operations).chain(of_others(objects)).collect())
+    newest(of_operations(operations).chain(folded(of_others(objects).collect())).collect())
 }
 
 pub fn of_node<'a>(objects: &'a Objects, node: &str) -> Vec<Entry<'a>> {
@@ -46,12 +48,20 @@ pub fn of_node<'a>(objects: &'a Objects, node: &str) -> Vec<Entry<'a>> {
 fn newest(mut entries: Vec<Entry<'_>>) -> Vec<Entry<'_>> {
     // Times are whole seconds, and within one the next node's work begins after the last one's has ended.
     entries.sort_by_key(|entry| (Reverse(entry.at), entry.tone != Tone::Busy));
+    entries.truncate(MOST_ENTRIES);
+    entries
+}
+
+/// So that a hundred nodes that register or go down together do not crowd out the rest.
+fn folded(mut entries: Vec<Entry<'_>>) -> Vec<Entry<'_>> {
+    entries.sort_by_key(|entry| Reverse(entry.at));
     entries.dedup_by(|older, newer| {
-        let is_alike = older.node != newer.node && (&older.what, &older.detail) == (&newer.what, &newer.detail);
+        let is_alike = older.node != newer.node
+            && newer.at.duration_since(older.at) <= FOLDED_WITHIN
+            && (&older.what, &older.detail) == (&newer.what, &newer.detail);
         newer.others += usize::from(is_alike);
         is_alike
     });
-    entries.truncate(MOST_ENTRIES);
     entries
 }
 
@@ -102,8 +112,8 @@ fn of_others(objects: &Objects) -> impl Iterator<Item = Entry<'_>> {
         .map(|it| Entry::new(it.at.0, Some(&it.name), Tone::Bad, "did not become a node").with(&it.reason.message));
     let marks = objects.gate().into_iter().flat_map(|gate| {
         let paused = gate.pause.iter().map(|mark| of_mark(mark, None, "drover was paused"));
-        let held = gate.holds.iter().map(|(node, mark)| of_mark(mark, Some(node), "was held"));
-        paused.chain(held).chain(gate.excused.iter().map(|(node, mark)| of_mark(mark, Some(node), "was excused")))
+        let held = gate.holds.iter().map(|(node, mark)| of_mark(mark, Some(node), "put on hold"));
+        paused.chain(held).chain(gate.excused.iter().map(|(node, mark)| of_mark(mark, Some(node), "excused")))
     });
     marks.chain(machines).chain(hosts).chain(nodes)
 }

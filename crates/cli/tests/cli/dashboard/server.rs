@@ -100,13 +100,17 @@ fn a_credential_plug_in_that_fails_is_reported_without_its_output() {
         json!({"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential", "status": status});
     let broken = folder.path().join("broken");
     let script = format!("echo '{credential}'; [ ! -e {} ]", broken.display());
-    let exec = json!({"apiVersion": credential["apiVersion"], "command": "/bin/sh", "args": ["-c", script], "interactiveMode": "Never"});
+    let exec = json!({
+        "apiVersion": credential["apiVersion"], "interactiveMode": "Never",
+        "command": "/bin/sh", "args": ["-c", script],
+    });
     let dashboard = Dashboard::start(&json!({"exec": exec}));
     std::fs::write(broken, "").unwrap();
+    dashboard.api_server.set_nonblocking(true).unwrap();
     let deadline = Instant::now() + Duration::from_secs(60);
     loop {
         // A request that is already waiting for the API server fails now, and the next needs a new token.
-        dashboard.api_server.set_nonblocking(true).unwrap();
+
         drop(dashboard.api_server.accept());
         let page = dashboard.ask("GET /TOKEN/", "Host: localhost");
         assert!(!page.contains(SECRET) && Instant::now() < deadline, "{page}");
