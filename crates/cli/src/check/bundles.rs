@@ -14,9 +14,9 @@ use drover_render::{Culprit, Fault, PROVIDER_UNKNOWN, selects};
 use kube::ResourceExt;
 
 use super::clouds::Clouds;
-use super::input::Origin;
 use super::kinds::Object;
 use super::meaning::typed;
+use super::origin::Origin;
 use super::{Findings, Severity};
 use crate::install::NEWEST_MINOR;
 
@@ -113,7 +113,11 @@ impl<'a> Inputs<'a> {
             let severity = if is_doubtful { Severity::Warning } else { Severity::Error };
             let own_name = origin.object.as_deref().unwrap_or_default();
             let text = reason.message.strip_prefix(own_name).and_then(|rest| rest.strip_prefix([',', ':']));
-            findings.add(severity, origin, text.unwrap_or(&reason.message).trim_start());
+            let text = text.unwrap_or(&reason.message).trim_start();
+            match line_of_template(text) {
+                Some(line) => findings.add(severity, &origin.in_text("spec.content", line), text),
+                None => findings.add(severity, origin, text),
+            }
         }
         for (origin, policy) in &self.policies {
             for field in policy.spec.fields_without_effect() {
@@ -133,7 +137,9 @@ impl<'a> Inputs<'a> {
         for (origin, user) in &self.users {
             let (account, groups) = (drover_render::account(user), &user.spec.node_groups);
             let severity = if account.user.is_some() { Severity::Warning } else { Severity::Error };
-            account.refusals.iter().for_each(|refusal| findings.add(severity, origin, refusal));
+            for refusal in &account.refusals {
+                findings.add(severity, &of_refused_key(origin, user, refusal).unwrap_or((*origin).clone()), refusal);
+            }
             if user.spec.is_sudoer && user.spec.password_hash.is_none() {
                 findings.add(
                     Severity::Warning,
@@ -152,6 +158,18 @@ impl<'a> Inputs<'a> {
             same.push(user);
         }
     }
+}
+
+/// The key that "key 2 is left out: …" means.
+fn of_refused_key(origin: &Origin, user: &NodeUser, refusal: &str) -> Option<Origin> {
+    let number: usize = refusal.strip_prefix("key ")?.split_once(' ')?.0.parse().ok()?;
+    let in_list = format!("spec.sshPublicKeys[{}]", number.checked_sub(1)?);
+    Some(origin.exactly(if user.spec.ssh_public_key.is_some() { "spec.sshPublicKey" } else { &in_list }))
+}
+
+/// The number in "line 3 of its content: …".
+fn line_of_template(message: &str) -> Option<usize> {
+    message.strip_prefix("line ")?.split_once(" of its content")?.0.parse().ok()
 }
 
 fn all<T: Clone + Into<Manifest>>(typed: &[(&Origin, T)]) -> Vec<Manifest> {

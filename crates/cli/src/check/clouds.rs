@@ -10,10 +10,10 @@ use drover_api::units;
 use drover_planner::object::InstanceClass;
 use kube::ResourceExt;
 
-use super::input::Origin;
 use super::kinds::Object;
 use super::meaning::{Typed, typed};
-use super::{Findings, Severity};
+use super::origin::Origin;
+use super::{Findings, Severity, nearest};
 use crate::converge::CONTROL_PLANE_GROUP;
 
 type Finding = (Severity, String);
@@ -95,8 +95,9 @@ impl<'a> Clouds<'a> {
     fn class(&self, kind: CloudKind, name: &str) -> Result<&InstanceClass, Finding> {
         let mut named = self.classes.iter().map(|(_, class)| class).filter(|class| class.id.name == name);
         named.clone().find(|class| class.class.kind() == kind).ok_or_else(|| {
-            let cure =
-                named.next().map_or("the cluster must have it".into(), |it| format!("did you mean {}?", it.title()));
+            let of_kind = self.classes.iter().filter(|(_, class)| class.class.kind() == kind);
+            let slip = || nearest(name, of_kind.map(|(_, class)| class.id.name.as_str())).map(String::from);
+            let cure = cure_for_absence(named.next().map(InstanceClass::title).or_else(slip));
             let kind = kind.class_kind();
             (
                 Severity::Warning,
@@ -108,35 +109,39 @@ impl<'a> Clouds<'a> {
     fn provider(&self, group: &NodeGroup, kind: CloudKind) -> Result<&CloudProvider, Finding> {
         let (named, class) = (group.annotations().get(PROVIDER_ANNOTATION).map(|name| name.trim()), kind.class_kind());
         let is_meant = |it: &&CloudProvider| it.is_meant(named, Some(kind));
-        match Vec::from_iter(self.providers.iter().map(|(_, provider)| provider).filter(is_meant))[..] {
+        let field = match named {
+            Some(_) => format!("metadata.annotations[{PROVIDER_ANNOTATION}]"),
+            None => "spec.cloudInstances.classReference".into(),
+        };
+        let providers = || self.providers.iter().map(|(_, provider)| provider);
+        let (severity, text) = match Vec::from_iter(providers().filter(is_meant))[..] {
+            [only] if only.spec.kind() == kind => return Ok(only),
             [] => {
                 let which = named.map_or(format!("for {class}"), |name| format!("{name:.253}"));
-                Err((
-                    Severity::Warning,
-                    format!("no valid CloudProvider {which} is among the inputs; the cluster must have it"),
-                ))
+                let slip =
+                    named.and_then(|name| nearest(name, providers().filter_map(|it| it.metadata.name.as_deref())));
+                let cure = cure_for_absence(slip.map(String::from));
+                (Severity::Warning, format!("no valid CloudProvider {which} is among the inputs; {cure}"))
             }
-            [only] if only.spec.kind() == kind => Ok(only),
             [other] => {
                 let name = other.name_any();
-                Err((
+                (
                     Severity::Error,
-                    format!(
-                        "CloudProvider {name} is not for {class}; correct the annotation {PROVIDER_ANNOTATION}, or the class"
-                    ),
-                ))
+                    format!("CloudProvider {name} is not for {class}; correct the annotation, or the class"),
+                )
             }
             ref all => {
                 let names = Vec::from_iter(all.iter().map(|it| it.name_any())).join(", ");
-                Err((
-                    Severity::Error,
-                    format!(
-                        "it could use any of the CloudProviders {names}; name one in the annotation {PROVIDER_ANNOTATION}"
-                    ),
-                ))
+                let cure = format!("name one in the annotation {PROVIDER_ANNOTATION}");
+                (Severity::Error, format!("it could use any of the CloudProviders {names}; {cure}"))
             }
-        }
+        };
+        Err((severity, format!("{field}: {text}")))
     }
+}
+
+fn cure_for_absence(guess: Option<String>) -> String {
+    guess.map_or("the cluster must have it".into(), |guess| format!("did you mean {guess}?"))
 }
 
 fn idle_fields(wanted: &CloudInstances) -> impl Iterator<Item = &'static str> {
@@ -169,11 +174,12 @@ fn subnet_gaps(provider: &CloudProvider) -> Vec<Finding> {
 fn unfit_tags(cloud: CloudKind, field: &str, tags: &BTreeMap<String, String>) -> Vec<Finding> {
     let finding = |key: &String| match cloud {
         CloudKind::Aws if key == "Name" => {
-            Some((Severity::Warning, format!("spec.{field}: Name is always the Instance's name; remove it")))
+            Some((Severity::Warning, format!("spec.{field}[Name]: Name is always the Instance's name; remove it")))
         }
-        CloudKind::OpenStack if key.contains('/') => {
-            Some((Severity::Error, format!("spec.{field}: Nova takes no key with a slash; rename {key:.255}")))
-        }
+        CloudKind::OpenStack if key.contains('/') => Some((
+            Severity::Error,
+            format!("spec.{field}[{key:.255}]: Nova takes no key with a slash; rename {key:.255}"),
+        )),
         _ => None,
     };
     tags.keys().filter_map(finding).collect()
@@ -194,8 +200,6 @@ fn missing_setting(class: &InstanceClass, provider: &CloudProvider) -> Option<Fi
         _ => return None,
     };
     let (class, provider) = (class.title(), provider.name_any());
-    Some((
-        Severity::Error,
-        format!("its machines have no {what}; set {field} in {class} or in CloudProvider {provider}"),
-    ))
+    let cure = format!("set {field} in {class} or in CloudProvider {provider}");
+    Some((Severity::Error, format!("spec.cloudInstances.classReference: its machines have no {what}; {cure}")))
 }

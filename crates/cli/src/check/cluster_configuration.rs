@@ -8,6 +8,7 @@ use serde_json::{Map, Value};
 use super::clouds::Clouds;
 use super::input::Document;
 use super::kinds::Kinds;
+use super::origin::Origin;
 use super::schema::{self, Patterns};
 use super::{Findings, Severity, meaning};
 use crate::converge::{CONTROL_PLANE_GROUP, Configuration};
@@ -37,7 +38,7 @@ pub(super) fn admit(document: Document, kinds: &Kinds, findings: &mut Findings) 
     origin.object = Some(kind);
 
     for violation in schema::validate("", schema, &mut value, &Patterns::default()) {
-        findings.add(violation.severity, &origin, violation.text);
+        findings.add(violation.severity, &origin.exactly(&violation.path), violation.text);
     }
     contradictions(&value).into_iter().for_each(|text| findings.add(Severity::Error, &origin, text));
     if findings.count(Severity::Error) > errors {
@@ -60,14 +61,32 @@ pub(super) fn admit(document: Document, kinds: &Kinds, findings: &mut Findings) 
             format_args!("{lack}; otherwise the cluster must have a CloudProvider"),
         );
     }
-    let documents =
-        conversion.public_manifests().map(|value| Document { origin: origin.clone(), value: value.clone() });
+    let documents = conversion
+        .public_manifests()
+        .map(|value| Document { origin: source_of(value, &configuration.file, &origin), value: value.clone() });
     let objects = Vec::from_iter(documents.filter_map(|document| kinds.admit(document, findings)));
     if conversion.provider.is_ok() && findings.count(Severity::Error) == errors {
         let objects = Vec::from_iter(&objects);
         Clouds::new(&objects, findings).check(&meaning::typed::<NodeGroup>(&objects, findings), findings);
     }
     Ok((findings.count(Severity::Error) == errors).then_some(configuration))
+}
+
+/// The part of `file` that a manifest was made of.
+fn source_of(manifest: &Value, file: &Value, origin: &Origin) -> Origin {
+    let name = manifest["metadata"]["name"].as_str().unwrap_or_default();
+    let group =
+        |name: &str| match file["nodeGroups"].as_array().and_then(|all| all.iter().position(|it| it["name"] == name)) {
+            Some(index) => format!("nodeGroups[{index}]"),
+            None => "masterNodeGroup".into(),
+        };
+    let path = match manifest["kind"].as_str() {
+        Some("NodeGroup") => group(name),
+        Some("CloudProvider") => "provider".into(),
+        // A class has its group's name, after one word.
+        _ => group(name.split_once('-').map_or(name, |(_, group)| group)) + ".instanceClass",
+    };
+    origin.within(&path).as_spec()
 }
 
 /// What a schema cannot say.

@@ -1,38 +1,19 @@
 //! Turns paths into objects, the way kubectl does.
 
 use std::collections::BTreeSet;
+use std::fs;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
-use std::{fmt, fs};
 
 use anyhow::{Context, Result, anyhow, ensure};
+use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use super::{Findings, Severity};
+use super::origin::Origin;
+use super::{Findings, Severity, yaml};
 
 const SIZE_LIMIT_MIB: usize = 16;
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
-
-/// Where a finding points: for an object, the line on which its document begins.
-#[derive(Clone)]
-pub struct Origin {
-    pub file: String,
-    pub line: Option<usize>,
-    pub object: Option<String>,
-}
-
-impl fmt::Display for Origin {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(&self.file)?;
-        self.line.map_or(Ok(()), |line| write!(formatter, ":{line}"))
-    }
-}
-
-impl Origin {
-    fn at(&self, line: usize) -> Self {
-        Self { line: Some(line), ..self.clone() }
-    }
-}
 
 pub struct Document {
     pub origin: Origin,
@@ -61,7 +42,7 @@ impl Reader<'_> {
         }
         let is_stdin = path == Path::new("-");
         let file = if is_stdin { "standard input".into() } else { path.display().to_string() };
-        let origin = Origin { file, line: None, object: None };
+        let origin = Origin { file, place: None, object: None };
         let outcome = if is_stdin {
             self.file(&origin, io::stdin())
         } else if path.is_dir() {
@@ -98,34 +79,69 @@ impl Reader<'_> {
         source.take((SIZE_LIMIT_MIB as u64) << 20 | 1).read_to_end(&mut bytes).context("cannot read it")?;
         ensure!(bytes.len() <= SIZE_LIMIT_MIB << 20, "it has more than {SIZE_LIMIT_MIB} MiB; split it");
         let text = decode(bytes)?;
-        if let Some(values) = json_values(&text) {
-            values.into_iter().for_each(|(line, value)| self.add(origin.at(line), value));
-            return Ok(());
-        }
-        for (first_line, yaml) in yaml_documents(&text) {
-            match parse_yaml(yaml) {
-                Ok(value) => self.add(origin.at(first_line + lines_before_content(yaml)), value),
-                Err(error) => {
-                    let line = error.location().map_or(0, |place| place.line().saturating_sub(1) as usize);
-                    self.findings.add(
-                        Severity::Error,
-                        &origin.at(first_line + line),
-                        describe(&error, yaml.lines().nth(line)),
-                    );
+        for (first_line, document) in json_documents(&text).unwrap_or_else(|| self.yaml_documents(origin, &text)) {
+            match yaml::parse(document, first_line) {
+                Ok((node, surprises)) => {
+                    for (line, text) in surprises {
+                        self.findings.add(Severity::Warning, &origin.at(line), text);
+                    }
+                    self.add(Origin { place: Some(node.place), ..origin.clone() }, node.value);
                 }
+                Err((line, text)) => self.findings.add(Severity::Error, &origin.at(line), text),
             }
         }
         Ok(())
     }
 
-    fn add(&mut self, origin: Origin, mut value: Value) {
-        if value.is_null() {
-            return;
+    /// Splits at each `---` line before parsing, as kubectl does, so that a broken document hides no other.
+    fn yaml_documents<'a>(&mut self, origin: &Origin, text: &'a str) -> Vec<(usize, &'a str)> {
+        let mut documents = Vec::new();
+        let (mut first_line, mut start, mut offset) = (1, 0, 0);
+        for (number, line) in (1..).zip(text.split_inclusive('\n')) {
+            if let Some(rest) = line.strip_prefix("---") {
+                if rest.trim_start().starts_with(|first| first != '#') {
+                    let text =
+                        "kubectl takes nothing but a comment after ---; put the rest on the next line, or remove it";
+                    self.findings.add(Severity::Error, &origin.at(number), text);
+                }
+                documents.push((first_line, &text[start..offset]));
+                (first_line, start) = (number + 1, offset + line.len());
+            }
+            offset += line.len();
         }
-        // kubectl takes whatever has items for a list.
-        match value.get_mut("items").and_then(Value::as_array_mut) {
-            Some(items) => items.drain(..).for_each(|item| self.add(origin.clone(), item)),
-            None => self.documents.push(Document { origin, value }),
+        documents.push((first_line, &text[start..]));
+        documents
+    }
+
+    fn add(&mut self, origin: Origin, value: Value) {
+        let is_list = value["kind"].as_str().is_some_and(|kind| kind.ends_with("List"));
+        match value.get("items") {
+            // kubectl takes whatever has items for a list.
+            Some(Value::Array(_)) => self.add_items(&origin, value),
+            Some(_) if is_list => self.findings.add(Severity::Error, &origin, "items: it must be a list, such as []"),
+            _ if value.is_null() => {}
+            _ => self.documents.push(Document { origin, value }),
+        }
+    }
+
+    fn add_items(&mut self, origin: &Origin, mut list: Value) {
+        let (api_version, kind) = (list["apiVersion"].take(), list["kind"].take());
+        if !api_version.is_string() || !kind.is_string() {
+            self.findings.add(Severity::Error, origin, "this list needs \"apiVersion: v1\" and \"kind: List\"");
+        }
+        let item_kind = kind.as_str().and_then(|kind| kind.strip_suffix("List")).filter(|kind| !kind.is_empty());
+        for (index, item) in list["items"].as_array_mut().into_iter().flatten().enumerate() {
+            let (origin, mut value) = (origin.within(&format!("items[{index}]")), item.take());
+            if value["items"].is_array() {
+                self.findings.add(Severity::Error, &origin, "kubectl takes no list within a list; move its items out");
+                continue;
+            }
+            // The items of a NodeGroupList need not say what they are.
+            let is_untyped = value.is_object() && value["apiVersion"].is_null() && value["kind"].is_null();
+            if let Some(kind) = item_kind.filter(|_| is_untyped) {
+                (value["apiVersion"], value["kind"]) = (api_version.clone(), kind.into());
+            }
+            self.documents.push(Document { origin, value });
         }
     }
 }
@@ -151,64 +167,19 @@ fn decode(bytes: Vec<u8>) -> Result<String> {
 }
 
 /// The values of a JSON stream with their first lines, or `None` if it is something else.
-fn json_values(text: &str) -> Option<Vec<(usize, Value)>> {
+fn json_documents(text: &str) -> Option<Vec<(usize, &str)>> {
     if !text.trim_start().starts_with('{') {
         return None;
     }
-    let mut stream = serde_json::Deserializer::from_str(text).into_iter();
-    let (mut values, mut line, mut offset) = (Vec::new(), 1, 0);
+    let mut stream = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();
+    let (mut documents, mut line, mut offset) = (Vec::new(), 1, 0);
     while let Some(value) = stream.next() {
+        value.ok()?;
         let source = text.get(offset..stream.byte_offset())?;
-        values.push((line + lines_before_content(source), value.ok()?));
+        let document = source.trim_start();
         line += source.matches('\n').count();
+        documents.push((line - document.matches('\n').count(), document));
         offset = stream.byte_offset();
     }
-    Some(values)
-}
-
-/// Splits at each `---` line before parsing, as kubectl does, so that a broken document hides no other.
-fn yaml_documents(text: &str) -> Vec<(usize, &str)> {
-    let mut documents = Vec::new();
-    let (mut first_line, mut start, mut offset) = (1, 0, 0);
-    for (index, line) in text.split_inclusive('\n').enumerate() {
-        if line.strip_prefix("---").is_some_and(is_blank) {
-            documents.push((first_line, &text[start..offset]));
-            (first_line, start) = (index + 2, offset + line.len());
-        }
-        offset += line.len();
-    }
-    documents.push((first_line, &text[start..]));
-    documents
-}
-
-fn is_blank(line: &str) -> bool {
-    line.trim_start().chars().next().is_none_or(|first| first == '#')
-}
-
-fn lines_before_content(text: &str) -> usize {
-    text.lines().take_while(|line| is_blank(line)).count()
-}
-
-/// kubectl reads YAML 1.1, in which `Off` is a boolean and `010` is eight.
-fn parse_yaml(yaml: &str) -> Result<Value, serde_saphyr::Error> {
-    let options = serde_saphyr::options! {
-        legacy_octal_numbers: true,
-        with_snippet: false,
-        budget: serde_saphyr::budget! { max_nodes: SIZE_LIMIT_MIB << 17, max_events: SIZE_LIMIT_MIB << 18 },
-    };
-    serde_saphyr::from_str_with_options(yaml, options)
-}
-
-fn describe(error: &serde_saphyr::Error, line: Option<&str>) -> String {
-    let message = error.without_snippet().to_string();
-    // The parser counts lines from the start of the document, and puts pieces of the input after a colon or in backticks.
-    let cause = message.split(" at line ").next().and_then(|cause| cause.split([':', '`']).next()).unwrap_or_default();
-    let cure = if line.is_some_and(|line| line.contains('\u{a0}')) {
-        "replace the no-break spaces on this line with plain ones"
-    } else if cause.starts_with("duplicate") {
-        "remove one, or put a --- line between two objects"
-    } else {
-        "indent with spaces, and put quotes around a value with special characters"
-    };
-    format!("this is not valid YAML or JSON ({}); {cure}", cause.trim())
+    Some(documents)
 }

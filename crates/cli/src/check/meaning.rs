@@ -10,8 +10,8 @@ use drover_api::static_instance::{StaticInstance, normal_address};
 use kube::{Resource, ResourceExt};
 use serde::de::DeserializeOwned;
 
-use super::input::Origin;
 use super::kinds::Object;
+use super::origin::Origin;
 use super::{Findings, Severity};
 
 pub type Typed<'a, K> = [(&'a Origin, K)];
@@ -29,7 +29,6 @@ pub fn check(objects: &[&Object], findings: &mut Findings) {
         }
     }
     check_secrets(&logins, findings);
-    check_references(&instances, &logins, findings);
     check_addresses(&instances, findings);
     check_counts(&groups, &instances, findings);
 }
@@ -41,7 +40,7 @@ pub fn last_of_each<'a>(objects: &'a [Object], findings: &mut Findings) -> Vec<&
         if let Some(earlier) = last.insert((&object.kind, &object.name), object) {
             let severity = if earlier.origin.file == object.origin.file { Severity::Error } else { Severity::Warning };
             let text = format!("it replaces the one at {}; rename or remove one of them", earlier.origin);
-            findings.add(severity, &object.origin, text);
+            findings.add(severity, &object.origin.exactly(""), text);
         }
     }
     last.into_values().collect()
@@ -55,9 +54,9 @@ where
     for object in objects.iter().filter(|object| object.kind == K::kind(&())) {
         match K::deserialize(&object.value) {
             Ok(resource) => typed.push((&object.origin, resource)),
-            // The schema has vouched for the rest.
+            // The error may quote a value.
             Err(_) => {
-                let text = "metadata: a field that the API server sets is malformed; keep name, labels and annotations";
+                let text = "the controller could not read it; look for a number that is too large";
                 findings.add(Severity::Error, &object.origin, text);
             }
         }
@@ -78,18 +77,6 @@ fn check_secrets(logins: &Typed<SshCredentials>, findings: &mut Findings) {
             let text = "spec.sudoPasswordEncoded: it is not base64; encode it, or use sudoPassword";
             findings.add(Severity::Warning, origin, text);
         }
-    }
-}
-
-fn check_references(instances: &Typed<StaticInstance>, logins: &Typed<SshCredentials>, findings: &mut Findings) {
-    let known: BTreeSet<_> = logins.iter().map(|(_, login)| login.name_any()).collect();
-    let direct = instances.iter().map(|(origin, it)| (origin, "spec.credentialsRef", &it.spec.credentials_ref.name));
-    let for_jump_hosts = logins.iter().filter_map(|(origin, login)| {
-        Some((origin, "spec.jumpHost.credentialsRef", &login.spec.jump_host.as_ref()?.credentials_ref.as_ref()?.name))
-    });
-    for (origin, field, name) in direct.chain(for_jump_hosts).filter(|(.., name)| !known.contains(*name)) {
-        let text = format!("{field}: no valid SSHCredentials {name} is among the inputs; the cluster must have it");
-        findings.add(Severity::Warning, origin, text);
     }
 }
 

@@ -3,17 +3,25 @@
 mod bundles;
 mod clouds;
 mod cluster_configuration;
+mod cures;
 mod input;
 mod kinds;
 mod meaning;
+mod metadata;
+mod old_forms;
+mod origin;
+mod references;
 mod schema;
+mod yaml;
 
 use std::fmt::{self, Display};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 
-use self::input::{Document, Origin};
+use self::input::Document;
+use self::origin::Origin;
+use self::references::Declared;
 use crate::converge::Configuration;
 use crate::terminal;
 
@@ -28,9 +36,10 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
-    let (objects, configurations, mut findings) = admit(arguments)?;
+    let Admitted { objects, declared, configurations, mut findings } = admit(arguments)?;
     let last = meaning::last_of_each(&objects, &mut findings);
     meaning::check(&last, &mut findings);
+    declared.check(&last, &mut findings);
     bundles::Inputs::new(&last, &mut findings).check(&mut findings);
 
     findings.sorted().try_for_each(terminal::result)?;
@@ -42,7 +51,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
 
 /// Fails, and says why on standard error, if the API server would refuse any of the manifests.
 pub fn with_valid_inputs<T>(arguments: &Arguments, work: impl FnOnce(&bundles::Inputs<'_>) -> T) -> Result<T> {
-    let (objects, configurations, mut findings) = admit(arguments)?;
+    let Admitted { objects, configurations, mut findings, .. } = admit(arguments)?;
     if configurations > 0 {
         terminal::warning("a cluster configuration is skipped; `drover converge --dry-run` shows what it would do");
     }
@@ -85,8 +94,15 @@ fn read(arguments: &Arguments) -> Result<(Vec<Document>, Vec<Document>, Findings
     Ok((configurations, others, findings))
 }
 
-/// The objects, and how many cluster configurations there are besides.
-fn admit(arguments: &Arguments) -> Result<(Vec<kinds::Object>, usize, Findings)> {
+struct Admitted {
+    objects: Vec<kinds::Object>,
+    declared: Declared,
+    /// How many cluster configurations there are besides.
+    configurations: usize,
+    findings: Findings,
+}
+
+fn admit(arguments: &Arguments) -> Result<Admitted> {
     let (configurations, mut documents, mut findings) = read(arguments)?;
     let (kinds, count) = (kinds::Kinds::new()?, configurations.len());
     for companion in documents.extract_if(.., |it| count > 0 && cluster_configuration::is_companion(it)) {
@@ -95,8 +111,9 @@ fn admit(arguments: &Arguments) -> Result<(Vec<kinds::Object>, usize, Findings)>
     for document in configurations {
         cluster_configuration::admit(document, &kinds, &mut findings)?;
     }
+    let declared = Declared::new(&documents);
     let objects = documents.into_iter().filter_map(|document| kinds.admit(document, &mut findings)).collect();
-    Ok((objects, count, findings))
+    Ok(Admitted { objects, declared, configurations: count, findings })
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -132,12 +149,14 @@ impl Display for Finding {
 struct Findings(Vec<Finding>);
 
 impl Findings {
+    /// It points at the first field that `text` names, or else at `origin` itself.
     fn add(&mut self, severity: Severity, origin: &Origin, text: impl Display) {
-        self.0.push(Finding { origin: origin.clone(), severity, text: text.to_string() });
+        let text = text.to_string();
+        self.0.push(Finding { origin: origin.named_in(&text), severity, text });
     }
 
     fn sorted(&mut self) -> impl Iterator<Item = &Finding> {
-        self.0.sort_by(|a, b| (&a.origin.file, a.origin.line).cmp(&(&b.origin.file, b.origin.line)));
+        self.0.sort_by(|a, b| (&a.origin.file, a.origin.line()).cmp(&(&b.origin.file, b.origin.line())));
         self.0.iter()
     }
 
@@ -150,7 +169,9 @@ impl Findings {
 fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     const LEAST_SIMILARITY: f64 = 0.7;
     let word = word.to_lowercase();
+    // Comparing takes the product of the lengths, and a word from a file may have any.
+    let candidates = candidates.into_iter().filter(|it| it.len() <= 2 * word.len() && word.len() <= 2 * it.len());
     let similarity = |candidate: &str| strsim::normalized_damerau_levenshtein(&word, &candidate.to_lowercase());
-    let scored = candidates.into_iter().map(|candidate| (similarity(candidate), candidate));
+    let scored = candidates.map(|candidate| (similarity(candidate), candidate));
     scored.filter(|(score, _)| *score >= LEAST_SIMILARITY).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, best)| best)
 }

@@ -7,10 +7,11 @@ use std::fmt::Display;
 use regex::Regex;
 use serde_json::{Map, Value};
 
-use super::{Severity, nearest};
+use super::{Severity, cures, nearest};
 
 pub struct Violation {
     pub severity: Severity,
+    pub path: String,
     pub is_unknown_field: bool,
     pub text: String,
 }
@@ -20,7 +21,7 @@ pub struct Violation {
 pub struct Patterns(RefCell<HashMap<String, Option<Regex>>>);
 
 impl Patterns {
-    fn matches(&self, pattern: &str, text: &str) -> bool {
+    pub fn matches(&self, pattern: &str, text: &str) -> bool {
         let mut compiled = self.0.borrow_mut();
         let regex = compiled.entry(pattern.into()).or_insert_with(|| Regex::new(pattern).ok());
         regex.as_ref().is_some_and(|regex| regex.is_match(text))
@@ -29,19 +30,21 @@ impl Patterns {
 
 /// Checks `value`, and leaves it as the API server would store it: without nulls, and with defaults.
 pub fn validate(path: &str, schema: &Value, value: &mut Value, patterns: &Patterns) -> Vec<Violation> {
-    let mut walk = Walk { patterns, violations: Vec::new() };
+    let mut walk = Walk { root: schema, patterns, violations: Vec::new() };
     walk.value(path, schema, value);
     walk.violations
 }
 
 struct Walk<'a> {
+    root: &'a Value,
     patterns: &'a Patterns,
     violations: Vec<Violation>,
 }
 
 impl Walk<'_> {
     fn add(&mut self, severity: Severity, path: &str, text: impl Display) {
-        self.violations.push(Violation { severity, is_unknown_field: false, text: format!("{path}: {text}") });
+        let text = format!("{path}: {text}");
+        self.violations.push(Violation { severity, path: path.into(), is_unknown_field: false, text });
     }
 
     fn refuse(&mut self, path: &str, text: impl Display) {
@@ -53,7 +56,7 @@ impl Walk<'_> {
         if let Some(whole) = value.as_f64().filter(|number| value.is_f64() && *number == (*number as i64) as f64) {
             *value = (whole as i64).into();
         }
-        if let Some(mismatch) = type_mismatch(schema, value) {
+        if let Some(mismatch) = cures::type_mismatch(schema, value, self.patterns) {
             return self.refuse(path, mismatch);
         }
         if schema.as_object().is_some_and(Map::is_empty) || schema["x-kubernetes-preserve-unknown-fields"] == true {
@@ -69,7 +72,7 @@ impl Walk<'_> {
     }
 
     fn object(&mut self, path: &str, schema: &Value, fields: &mut Map<String, Value>) {
-        let child = |name: &str| if path.is_empty() { name.into() } else { format!("{path}.{name}") };
+        let child = |name: &str| child(path, name);
         let (properties, entries) = (&schema["properties"], &schema["additionalProperties"]);
         fields.retain(|name, value| {
             if let Some(field) = properties.get(name) {
@@ -96,24 +99,21 @@ impl Walk<'_> {
             }
         }
         for name in strings(&schema["required"]).filter(|name| !fields.contains_key(*name)) {
-            self.refuse(&child(name), format_args!("it is missing; add it.{}", description(&properties[name])));
+            self.refuse(&child(name), format_args!("it is missing; add it.{}", cures::description(&properties[name])));
         }
         self.size(path, fields.len(), "entries", (&schema["minProperties"], &schema["maxProperties"]));
     }
 
     fn unknown_field(&mut self, path: &str, schema: &Value, name: &str, value: &Value) {
-        let known = || schema["properties"].as_object().into_iter().flat_map(Map::keys).map(String::as_str);
-        let home = known().find(|field| schema["properties"][*field]["properties"].get(name).is_some());
-        let guess = nearest(name, known());
-        let cure = match (home, guess) {
-            (Some(home), _) => format!("indent it under {home}"),
-            (None, Some(guess)) => format!("did you mean {guess}?"),
-            (None, None) => format!("the fields here are {}", known().collect::<Vec<_>>().join(", ")),
-        };
         // A misplaced comma or a missing space turns a piece of a password into a field without a value.
-        let name = if value.is_null() && (home.is_none() || name.contains(':')) { "(no value)" } else { name };
-        let text = format!("{path}{}{name}: unknown field; {cure}", if path.is_empty() { "" } else { "." });
-        self.violations.push(Violation { severity: Severity::Error, is_unknown_field: true, text });
+        let is_hidden = value.is_null() && cures::homes("", self.root, name).is_empty();
+        let shown = child(path, if is_hidden { "(no value)" } else { name });
+        let cure = match name.split_once(':') {
+            Some((field, _)) if schema["properties"].get(field).is_some() => format!("put a space after {field}:"),
+            _ => cures::unknown_field(self.root, schema, name),
+        };
+        let (path, text) = (child(path, name), format!("{shown}: unknown field; {cure}"));
+        self.violations.push(Violation { severity: Severity::Error, path, is_unknown_field: true, text });
     }
 
     fn array(&mut self, path: &str, schema: &Value, items: &mut [Value]) {
@@ -137,7 +137,7 @@ impl Walk<'_> {
             self.refuse(path, format_args!("it must be one of {}{}", choices.join(", "), guess.unwrap_or_default()));
         }
         if let Some(pattern) = schema["pattern"].as_str().filter(|pattern| !self.patterns.matches(pattern, text)) {
-            self.refuse(path, format_args!("it has the wrong form.{} It must match {pattern}", description(schema)));
+            self.refuse(path, cures::wrong_form(schema, pattern, self.patterns));
         }
     }
 
@@ -160,48 +160,10 @@ impl Walk<'_> {
     }
 }
 
-fn type_mismatch(schema: &Value, value: &Value) -> Option<String> {
-    let (wanted, fits) = match schema["type"].as_str() {
-        Some("object") => ("a map", value.is_object()),
-        Some("array") => ("a list", value.is_array()),
-        Some("string") => ("a string", value.is_string()),
-        Some("integer") => ("a whole number", value.is_i64()),
-        Some("boolean") => ("true or false", value.is_boolean()),
-        _ if schema["x-kubernetes-int-or-string"] == true => {
-            ("a whole number or a string", value.is_i64() || value.is_string())
-        }
-        _ => return None,
-    };
-    let found = match value {
-        _ if fits => return None,
-        Value::Null => "empty",
-        Value::Bool(_) => "a boolean",
-        Value::Number(_) => "a number",
-        Value::String(_) => "a string",
-        Value::Array(_) => "a list",
-        Value::Object(_) => "a map",
-    };
-    let cure = match (schema["type"].as_str(), value) {
-        (Some("string"), Value::Bool(_)) => "; put it in quotes, since YAML reads Off, On, Yes and No as booleans",
-        (Some("string"), Value::Number(_)) => "; put it in quotes, since YAML reads 1.30 as the number 1.3",
-        (Some("integer"), Value::String(_)) => "; write only digits, without quotes",
-        (Some("boolean"), Value::String(_)) => ", without quotes",
-        (Some("array"), _) => "; begin each item with \"- \"",
-        (Some("object"), _) => "; write each entry as \"key: value\" on a line of its own",
-        _ => "",
-    };
-    Some(format!("it is {found}, but must be {wanted}{cure}"))
+fn child(path: &str, name: &str) -> String {
+    if path.is_empty() { name.into() } else { format!("{path}.{name}") }
 }
 
-fn strings(list: &Value) -> impl Iterator<Item = &str> {
+pub fn strings(list: &Value) -> impl Iterator<Item = &str> {
     list.as_array().into_iter().flatten().filter_map(Value::as_str)
-}
-
-fn description(schema: &Value) -> String {
-    let choices = strings(&schema["enum"]).collect::<Vec<_>>().join(", ");
-    if choices.is_empty() {
-        schema["description"].as_str().map(|text| format!(" {text}")).unwrap_or_default()
-    } else {
-        format!(" It is one of {choices}.")
-    }
 }

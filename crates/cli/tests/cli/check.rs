@@ -1,3 +1,5 @@
+mod references;
+
 use std::fs;
 use std::path::Path;
 
@@ -22,12 +24,13 @@ fn group(name: &str, count: u32) -> String {
 }
 
 #[test]
-fn each_invalid_manifest_is_refused_for_its_own_cause() {
+fn each_invalid_manifest_is_refused_for_its_own_cause_at_its_own_line() {
     let outcome = drover(&["check", "-f", "tests/manifests/invalid.yaml"], "");
     outcome.assert(1, &[]);
     assert!(!outcome.text.contains("hunter2"), "{}", outcome.text);
     let lines = include_str!("../manifests/invalid.yaml").lines().enumerate();
-    let cases: Vec<_> = lines.filter_map(|(index, line)| Some((index + 2, line.strip_prefix("# says: ")?))).collect();
+    let cases: Vec<_> =
+        lines.filter_map(|(index, line)| Some((index + 2, line.trim().strip_prefix("# says: ")?))).collect();
     assert!(cases.len() > 50);
     for (line, says) in cases {
         let place = format!("invalid.yaml:{line}: error: ");
@@ -41,7 +44,8 @@ fn valid_manifests_pass_and_fields_without_effect_are_named() {
     let outcome = drover(&["check", "-f", "tests/manifests/valid.yaml"], "");
     outcome.assert(0, &["12 objects valid", "warning: NodeGroup cloud: spec.fencing:"]);
     for acted_on in ["InstanceClass", "CloudProvider", "spec.chaos", "spec.cloudInstances:", "approvalMode"] {
-        assert!(!outcome.text.contains(acted_on), "{}", outcome.text);
+        let is_warned_of = outcome.text.lines().any(|line| line.contains(": warning: ") && line.contains(acted_on));
+        assert!(!is_warned_of, "{}", outcome.text);
     }
     assert!(!outcome.text.contains("NodeGroup metal: spec.kubelet"), "{}", outcome.text);
 }
@@ -86,15 +90,115 @@ fn unreadable_input_gives_a_cause() {
 }
 
 #[test]
+fn the_line_of_a_field_is_right_in_every_container() {
+    let fault = GROUP.replace("{nodeType: Static}", "\n  # A comment.\n\n  nodeType: Metal");
+    let json = format!("{:#}", serde_saphyr::from_str::<serde_json::Value>(&fault).unwrap());
+    let list = format!("apiVersion: v1\nkind: List\nitems:\n- {}", fault.replace('\n', "\n  "));
+    let forms = [
+        format!("\u{feff}# Zoë's\n---\n{GROUP}---\n\n{fault}").replace('\n', "\r\n"),
+        format!("\n{}\n\n{json}", json.replace("Metal", "Static")).replace("  ", "\t"),
+        format!(r#"{{"apiVersion": "v1", "kind": "List", "items": [{json}]}}"#),
+        list,
+    ];
+    for form in forms {
+        let line = form.lines().position(|line| line.contains("Metal")).unwrap() + 1;
+        check(form)
+            .assert(1, &[&format!("standard input:{line}: error: NodeGroup a: spec.nodeType: it must be one of")]);
+    }
+}
+
+#[test]
+fn what_the_controller_would_refuse_has_its_line_too() {
+    let input = "\
+apiVersion: deckhouse.io/v1alpha1
+kind: NodeGroupConfiguration
+metadata: {name: a}
+spec:
+  content: |
+
+    true
+    {{ nonesuch }}
+  bundles: ['*']
+  nodeGroups: ['*']
+---
+apiVersion: drover.dev/v1alpha1
+kind: NodePolicy
+metadata: {name: a}
+spec:
+  nodeGroups: ['*']
+  rollout:
+    timeZone: Europe/Atlantis
+---
+apiVersion: deckhouse.io/v1
+kind: NodeUser
+metadata: {name: ada}
+spec:
+  uid: 2000
+  sshPublicKeys:
+    - ssh-ed25519 AAAA
+    - AAAA
+";
+    check(input)
+        .assert(1, &[":8: error: NodeGroupConfiguration a", ":18: error: NodePolicy a", ":27: warning: NodeUser"]);
+}
+
+#[test]
+fn a_fault_in_what_a_cluster_configuration_becomes_points_into_that_file() {
+    let file =
+        include_str!("../manifests/aws-cluster.yaml").replace("NoExecute", "Never").replace("NoSchedule", "Never");
+    let line = file.lines().position(|line| line.contains("Never")).unwrap() + 1;
+    check(file).assert(1, &[&format!("standard input:{line}: error: ")]);
+}
+
+#[test]
+fn an_old_group_is_told_that_its_kubernetes_version_would_take_effect() {
+    let old = GROUP.replace("/v1", "/v1alpha1").replace("Static", "Static, kubernetesVersion: '1.21'");
+    check(old).assert(1, &[":1: error: NodeGroup a: apiVersion", ":4: warning: NodeGroup a: spec.kubernetesVersion"]);
+}
+
+#[test]
+fn an_exported_group_renders_as_the_one_that_was_written() {
+    let set_by_server = "name: a, uid: b, resourceVersion: '7', generation: 2, creationTimestamp: null, \
+        deletionTimestamp: 2026-01-02T03:04:05Z, managedFields: [{manager: c, fieldsV1: {'f:spec': {.: {}}}}]";
+    let exported = GROUP.replace("name: a", set_by_server) + "status: {ready: 1, kubernetesVersion: 1.32.1}\n";
+    assert_eq!(check(&exported).text, "1 object valid, 0 warnings\n");
+    let render = |input: &str| drover(&["render", "--group", "a", "-f", "-"], input);
+    render(&exported).assert(0, &[&render(GROUP).text]);
+}
+
+#[test]
+fn what_kubectl_would_change_without_a_word_is_warned_of() {
+    let with_labels = |labels: &str| check(GROUP.replace("name: a", &format!("name: a, labels: {{{labels}}}")));
+    with_labels("on: a").assert(0, &["input:3: warning: kubectl takes a key here for a boolean"]);
+    with_labels("1.30: a").assert(0, &["and respells it"]);
+    with_labels("a: b, <<: {a: c}").assert(0, &["<< overrides the keys above it"]);
+    with_labels("<<: {a: c}, a: b, 7: d, 'on': e").assert(0, &["0 warnings"]);
+}
+
+#[test]
+fn aliases_cannot_exhaust_the_memory_or_the_stack() {
+    let chain = |value: &str| {
+        String::from_iter((1..60).map(|it| format!("a{it}: &a{it} {value}\n").replace('N', &(it - 1).to_string())))
+    };
+    check(format!("a0: &a0 x\n{}", chain("[*aN, *aN, *aN]"))).assert(1, &["aliases make this document too large"]);
+    check(format!("a0: &a0 x\n{}", chain(&format!("{}*aN{}", "[".repeat(60), "]".repeat(60)))))
+        .assert(1, &["levels deep"]);
+    check("a: &a [*a]").assert(1, &["inside the value that it names"]);
+}
+
+#[test]
 fn a_broken_document_hides_no_other() {
     let input = format!("{GROUP}---\na: [\n---\n{}", GROUP.replace("Static", "Metal"));
-    check(input).assert(1, &["not valid YAML", "standard input:8: error: NodeGroup a: spec.nodeType"]);
+    check(input).assert(1, &["not valid YAML", "standard input:11: error: NodeGroup a: spec.nodeType"]);
 }
 
 #[test]
 fn a_slip_around_a_secret_does_not_print_it() {
     let slips = [
         "sudoPassword: *hunter2",
+        "sudoPassword: !!binary hunter2",
+        "sudoPassword: a?hunter2",
+        "sudoPassword: {[hunter2]: a}",
         "sudoPassword: a,hunter2",
         "sudoPassword:hunter2",
         "sudoPassword: {hunter2: a, hunter2: b}",

@@ -63,3 +63,9 @@ fn settings_that_a_cloud_would_not_take_as_meant_are_named() {
     check(&[&GROUP.replace("AWS", "OpenStack"), &class("additionalNetworks: [c]"), &provider])
         .assert(1, &["no main network; set mainNetwork"]);
 }
+
+#[test]
+fn a_misspelt_class_or_provider_gets_its_line_and_the_name_that_is_there() {
+    check(&[&GROUP.replace("big", "bigg"), CLASS, PROVIDER]).assert(0, &["input:6: warning", "did you mean big?"]);
+    check(&[&naming("onne"), CLASS, PROVIDER]).assert(0, &["input:3: warning", "did you mean one?"]);
+}
