@@ -32,7 +32,8 @@ pub fn schema() -> Value {
         "type": "object",
         "required": ["apiVersion", "kind", "name", "uid"],
         "properties": {
-            "apiVersion": text, "kind": text, "name": text, "uid": text, "controller": switch, "blockOwnerDeletion": switch,
+            "apiVersion": text, "kind": text, "name": text, "uid": text,
+            "controller": switch, "blockOwnerDeletion": switch,
         },
     });
     json!({

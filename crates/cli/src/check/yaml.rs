@@ -231,25 +231,40 @@ impl<'a> Composer<'a> {
 
     fn explain(&self, error: &ScanError) -> Remark {
         let index = error.marker().line().saturating_sub(1);
-        let line = self.text.lines().nth(index).unwrap_or_default();
+        // The parser may notice a slip only on the next line.
+        let mut suspects = self.text.lines().enumerate().take(index + 1).skip(index.saturating_sub(1));
+        let slip = suspects.find_map(|(index, line)| Some((index, cure_for_line(line)?)));
         let cause = match error.kind() {
             ErrorKind::UnexpectedCharacter { .. } => "unexpected character".into(),
             _ => error.info(),
         };
-        let cure = match error.kind() {
-            _ if line.contains('\u{a0}') => "replace the no-break spaces on this line with plain ones",
-            _ if line.trim_start_matches(' ').starts_with('\t') => TAB_CURE,
+        let (index, cure) = match error.kind() {
             ErrorKind::MissingAnchorOrAliasName | ErrorKind::UnknownAnchor => {
-                "put quotes around a value that begins with * or &, as in ['*']"
+                (index, "put quotes around a value that begins with * or &, as in ['*']")
             }
-            ErrorKind::ExpectedDocumentStart if self.text.starts_with('%') => "kubectl takes no %YAML line; remove it",
-            ErrorKind::CommentNotSeparated => "put a space before the #",
-            ErrorKind::BomInsideDocument => "save the files without one before you join them",
-            _ if line.contains("{{") => "if the file is a template, render it first",
-            _ => "line up the keys of a map, put a space after each colon, and quote values with special characters",
+            ErrorKind::CommentNotSeparated => (index, "put a space before the #"),
+            ErrorKind::BomInsideDocument => (index, "save the files without one before you join them"),
+            _ => {
+                slip.unwrap_or((index, "line up the keys of a map, put a space after each colon, and quote odd values"))
+            }
         };
         (self.first_line + index, format!("this is not valid YAML or JSON ({cause}); {cure}"))
     }
+}
+
+/// For what gets into a file by pasting, or from another language.
+fn cure_for_line(line: &str) -> Option<&'static str> {
+    let start = line.trim_start_matches(' ');
+    let cures = [
+        (line.contains('\u{a0}'), "replace the no-break spaces on this line with plain ones"),
+        (line.trim_start().starts_with("//"), "remove the // comment"),
+        // JSON may be indented with tabs.
+        (start.starts_with('\t') && !line.trim_start().starts_with(['"', '}', ']']), TAB_CURE),
+        (start.starts_with("```"), "remove the ``` lines"),
+        (line.starts_with('%'), "kubectl takes no %YAML line; remove it"),
+        (line.contains("{{"), "if the file is a template, render it first"),
+    ];
+    cures.into_iter().find_map(|(applies, cure)| applies.then_some(cure))
 }
 
 impl Node {

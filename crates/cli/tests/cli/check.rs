@@ -83,6 +83,9 @@ fn unreadable_input_gives_a_cause() {
     check(b"\xff\xfea").assert(1, &["broken UTF-16"]);
     check(GROUP.replace('\n', "\r")).assert(1, &["CR alone"]);
     check(GROUP.replace("kind: ", "kind:\u{a0}").replace("metadata: ", "metadata:\u{a0}")).assert(1, &["no-break"]);
+    check(GROUP.replace("apiVersion: ", "apiVersion:\u{a0}")).assert(1, &["input:1: error", "no-break"]);
+    check(format!("```yaml\n{GROUP}```\n")).assert(1, &["input:1: error", "remove the ``` lines"]);
+    check("// A comment.\n{\"kind\": \"List\"}").assert(1, &["input:1: error", "remove the // comment"]);
     check(GROUP.repeat(2)).assert(1, &["standard input:5:", "put a --- line between"]);
     check("[".repeat(100_000)).assert(1, &["not valid YAML"]);
     check(vec![b' '; (16 << 20) + 1]).assert(1, &["more than 16 MiB"]);

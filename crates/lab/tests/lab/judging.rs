@@ -14,7 +14,8 @@ const JSON: &str =
 const LIST: &str = "apiVersion: v1\nkind: List\nitems:\n";
 const VALID: &str = include_str!("../../../cli/tests/manifests/valid.yaml");
 /// Values whose type is in doubt when they have no quotes.
-const BARE_VALUES: &str = "y N yes No ON Off oFF true tRUE nUll 8:00 22:30 1:2:3 2026-12-25 1.30 1.2.3 1. .5 1e3 12E03 1e999 \
+const BARE_VALUES: &str = "\
+    y N yes No ON Off oFF true tRUE nUll 8:00 22:30 1:2:3 2026-12-25 1.30 1.2.3 1. .5 1e3 12E03 1e999 \
     1.5e inf NaN 1_000 1__0 1_ _1 1_0.5 ._5 +1 -1 +-1 010 089 0_8 0x1F 0X1f -0x1 0x-1 0x 0o17 0b11 0b12 \
     99999999999999999999 0xfffffffffffffffff 25% 500m =";
 

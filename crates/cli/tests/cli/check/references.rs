@@ -12,8 +12,8 @@ const REFERRERS: &str = "\
 {apiVersion: deckhouse.io/v1, kind: NodeUser, metadata: {name: a}, spec: {uid: 2000, sshPublicKey: a b,
   nodeGroups: [workers]}}
 ---
-{apiVersion: deckhouse.io/v1alpha1, kind: NodeGroupConfiguration, metadata: {name: a}, spec: {content: a, bundles: ['*'],
-  nodeGroups: [workers]}}
+{apiVersion: deckhouse.io/v1alpha1, kind: NodeGroupConfiguration, metadata: {name: a}, spec: {content: a,
+  bundles: ['*'], nodeGroups: [workers]}}
 ---
 {apiVersion: deckhouse.io/v1alpha2, kind: StaticInstance, metadata: {name: a}, spec: {address: 192.0.2.1,
   credentialsRef: {name: operators},

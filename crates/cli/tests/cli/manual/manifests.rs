@@ -24,7 +24,7 @@ const REQUIRED: [(&str, &str); 12] = [
 ];
 
 static OWN_API_VERSION: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r#"apiVersion["']?:\s*["']?(deckhouse\.io|drover\.dev)/"#).unwrap());
+    LazyLock::new(|| Regex::new(r#"(?m)apiVersion["']?: *["']?(deckhouse\.io|drover\.dev)/\w+ *(["',}#]|$)"#).unwrap());
 static HERE_DOCUMENT: LazyLock<Regex> = LazyLock::new(|| Regex::new(r#"<<\s*['"]?(\w+)['"]?.*\n"#).unwrap());
 
 #[test]

@@ -11,8 +11,7 @@ use serde_json::Value;
 use super::{files_in, root};
 
 const FOLDER: &str = "docs/reference";
-const NOTICE: &str =
-    "<!-- Generated from crates/api. Edit the types there, and run: UPDATE_SNAPSHOTS=1 ./dev test the_reference -->";
+const NOTICE: &str = "<!-- Generated from the types in crates/api, by: UPDATE_SNAPSHOTS=1 ./dev test the_reference -->";
 const INTRODUCTION: &str = "\
 Every field of every kind, as the API server enforces it. `kubectl explain` prints the same descriptions, and
 [Resources](../resources.md) says how the kinds fit together. All are cluster-scoped.
