@@ -2,6 +2,8 @@
 
 use std::io::{BufRead, BufReader};
 use std::net::TcpListener;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 use std::sync::mpsc;
 use std::{fs, thread};
@@ -12,6 +14,9 @@ use serde_json::json;
 use crate::process::{Daemon, Run, built_program};
 use crate::{Account, Lab, Mode, PATIENCE, manifests, seed, wait_until};
 
+/// A link in the lab's folder.
+const INSTALLED_PROGRAM: &str = "installed-drover";
+
 /// One controller process. Several of different names can run in a lab, to compete for the Lease.
 #[derive(Clone, Debug)]
 pub struct Controller {
@@ -20,10 +25,24 @@ pub struct Controller {
 }
 
 impl Lab {
-    /// The `drover` of this build, or the one that `DROVER_LAB_PROGRAM` names.
+    /// The `drover` of this build, or the one that `DROVER_LAB_PROGRAM` or [`Self::use_installed_drover`] names.
     pub fn drover_command(&self) -> Result<Command> {
-        let chosen = std::env::var_os("DROVER_LAB_PROGRAM");
-        Ok(self.command(chosen.map_or_else(|| built_program("drover"), |path| Ok(path.into()))?))
+        let mut command = self.command(self.drover_program()?);
+        if self.path(INSTALLED_PROGRAM).exists() {
+            command.current_dir(self.path(""));
+        }
+        Ok(command)
+    }
+
+    /// From now on runs this `drover`, as a user would: outside the checkout.
+    pub fn use_installed_drover(&self, program: &Path) -> Result<()> {
+        Ok(symlink(program, self.path(INSTALLED_PROGRAM))?)
+    }
+
+    pub(crate) fn drover_program(&self) -> Result<PathBuf> {
+        let installed = fs::read_link(self.path(INSTALLED_PROGRAM)).ok();
+        let chosen = installed.or_else(|| std::env::var_os("DROVER_LAB_PROGRAM").map(PathBuf::from));
+        chosen.map_or_else(|| built_program("drover"), Ok)
     }
 
     /// Runs `drover`, and returns its standard output.

@@ -130,7 +130,8 @@ impl Mirror {
         let (image, www) = (assets::host_image()?, self.lab.path("www"));
         self.add_release(KUBERNETES_VERSION)?;
         symlink(image.join("apt"), www.join("apt"))?;
-        symlink(image.join("registry"), www.join("v2"))?;
+        fs::create_dir(www.join("v2"))?;
+        symlink(image.join("registry/busybox"), www.join("v2/busybox"))?;
         fs::create_dir(self.lab.path("mirror-faults"))?;
         Authority::create(&self.lab.path("pki"), "mirror-ca", "lab mirror CA")?
             .issue_server("mirror", &[MIRROR_ADDRESS])?;

@@ -81,8 +81,9 @@ impl Lab {
         for query in [
             "get operations.drover.dev --output=yaml",
             "get nodegroups,staticinstances,hosts.drover.dev --output=wide",
-            "get nodes,csr,pods --output=wide",
-            "get events --field-selector=type=Warning",
+            "get nodes,csr,pods --all-namespaces --output=wide",
+            "get events --all-namespaces --field-selector=type=Warning",
+            "logs --namespace=drover-system --selector=app.kubernetes.io/name --prefix --tail=40 --ignore-errors",
         ] {
             let arguments: Vec<_> = query.split(' ').chain(["--request-timeout=10s"]).collect();
             sections.push((format!("kubectl {query}"), self.kubectl().run(&arguments)));

@@ -1,0 +1,13 @@
+# `./dev image` builds this. Its context is a folder that packaging/build-image.sh fills from the build machine.
+FROM scratch
+
+# The CA certificates, for clouds and BMCs, and the libraries that the programs are linked to.
+COPY system/ /
+COPY --chmod=755 drover drover-agent /usr/bin/
+
+LABEL org.opencontainers.image.title=drover \
+      org.opencontainers.image.description="Manages the whole life of Kubernetes nodes" \
+      org.opencontainers.image.licenses=Apache-2.0
+ENV PATH=/usr/bin
+USER 65532:65532
+ENTRYPOINT ["drover"]
