@@ -63,9 +63,14 @@ struct Sighting(Option<(LeaseSpec, Instant)>);
 impl Sighting {
     fn has_expired(&mut self, spec: &LeaseSpec, now: Instant) -> bool {
         self.0.take_if(|(seen, _)| seen != spec);
-        let (_, since) = self.0.get_or_insert_with(|| (spec.clone(), now));
-        let seconds = spec.lease_duration_seconds.and_then(|seconds| u64::try_from(seconds).ok());
-        now - *since >= Duration::from_secs(seconds.unwrap_or_default())
+        self.0.get_or_insert_with(|| (spec.clone(), now));
+        self.time_left(now).is_none()
+    }
+
+    fn time_left(&self, now: Instant) -> Option<Duration> {
+        let (spec, since) = self.0.as_ref()?;
+        let term = Duration::from_secs(u64::try_from(spec.lease_duration_seconds?).ok()?);
+        term.checked_sub(now - *since).filter(|left| !left.is_zero())
     }
 }
 
@@ -104,7 +109,9 @@ impl Election {
                 Ok(Standing::HeldBy(_)) | Err(Halt::Stale) => {}
                 Err(Halt::Failed(failure)) => log.note(&failure),
             }
-            sleep(self.timing.retry_period()).await;
+            // A dead leader is replaced when its Lease runs out, and not a period later.
+            let period = self.timing.retry_period();
+            sleep(sighting.time_left(Instant::now()).map_or(period, |left| left.min(period))).await;
         }
     }
 
@@ -209,6 +216,7 @@ mod tests {
             let (mut sighting, start) = (Sighting::default(), Instant::now());
             assert!(!sighting.has_expired(&renewed_at(claimed), start));
             assert!(!sighting.has_expired(&renewed_at(claimed), start + Duration::from_secs(14)));
+            assert_eq!(sighting.time_left(start + Duration::from_secs(14)), Some(Duration::from_secs(1)));
             assert!(sighting.has_expired(&renewed_at(claimed), start + Duration::from_secs(15)));
         }
     }

@@ -19,7 +19,8 @@ mod term;
 
 pub use crate::observe::read_cluster;
 use std::convert::Infallible;
-use std::net::SocketAddr;
+use std::io;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -63,8 +64,7 @@ pub async fn run(mut config: Config, options: Options) -> anyhow::Result<()> {
     let metrics = Arc::new(Metrics::default());
     let mut server = JoinSet::new();
     if let Some(address) = options.metrics_addr {
-        let listener =
-            TcpListener::bind(address).await.with_context(|| format!("cannot serve metrics on {address}"))?;
+        let listener = listen(address).await.with_context(|| format!("cannot serve metrics on {address}"))?;
         info!("serving metrics on http://{}/metrics", listener.local_addr()?);
         server.spawn(metrics::serve(listener, metrics.clone()));
     }
@@ -83,6 +83,16 @@ pub async fn run(mut config: Config, options: Options) -> anyhow::Result<()> {
     };
     thread.run(election.release()).await?;
     result
+}
+
+/// The Deployment asks for every address of both families, and its node's kernel may have no IPv6.
+async fn listen(address: SocketAddr) -> io::Result<TcpListener> {
+    match TcpListener::bind(address).await {
+        Err(error) if address.ip() == Ipv6Addr::UNSPECIFIED && error.kind() != io::ErrorKind::AddrInUse => {
+            TcpListener::bind((Ipv4Addr::UNSPECIFIED, address.port())).await
+        }
+        outcome => outcome,
+    }
 }
 
 async fn serve_terms(

@@ -5,7 +5,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use drover_api::agent_store::{AgentBuild, CHUNK_BYTES, CHUNK_KEY, INDEX, read_index};
+use drover_api::agent_store::{AgentBuild, AgentIndex, CHUNK_BYTES, CHUNK_KEY, INDEX, read_index};
 use drover_api::hash::sha256_hex;
 use drover_api::names::HOSTS_NAMESPACE;
 use elf::endian::LittleEndian;
@@ -31,7 +31,9 @@ pub type Agents = BTreeMap<&'static str, Vec<u8>>;
 
 /// Reads the programs at `paths`, or the one beside this program if there are none.
 pub fn read(paths: &[PathBuf]) -> Result<Agents> {
-    let beside = [std::env::current_exe().context("cannot find this program")?.with_file_name("drover-agent")];
+    // kubectl runs it through a link, which may be in another folder.
+    let program = std::env::current_exe().and_then(std::fs::canonicalize).context("cannot find this program")?;
+    let beside = [program.with_file_name("drover-agent")];
     let mut agents = Agents::new();
     for path in if paths.is_empty() { &beside } else { paths } {
         let (architecture, program) = read_one(path)
@@ -65,17 +67,13 @@ fn read_one(path: &Path) -> Result<(&'static str, Vec<u8>)> {
 /// Stores `agents`, and returns whether that changed anything. Other architectures keep the build that they have.
 pub async fn store(client: &Client, agents: &Agents) -> Result<bool> {
     let maps = Api::<ConfigMap>::namespaced(client.clone(), HOSTS_NAMESPACE);
-    let stored_index = call_if_present("read the agent's index", maps.get(INDEX)).await?;
-    let previous = read_index(&stored_index.and_then(|index| index.data).unwrap_or_default());
-    let stored = stored_chunks(client).await?;
+    let (previous, stored) = (stored_index(client).await?, stored_chunks(client).await?);
 
     let mut index = previous.clone();
     let mut changed = false;
     for (&architecture, program) in agents {
-        let sha256 = sha256_hex(program);
-        let is_whole = |build: &AgentBuild| build.chunks.iter().all(|chunk| stored.contains(chunk));
-        if !previous.get(architecture).is_some_and(|build| build.sha256 == sha256 && is_whole(build)) {
-            let chunks = upload(client, program).await?;
+        if !previous.get(architecture).is_some_and(|build| holds(build, program, &stored)) {
+            let (sha256, chunks) = (sha256_hex(program), upload(client, program).await?);
             index.insert(architecture.into(), AgentBuild { sha256, size: program.len() as u64, chunks });
             changed = true;
         }
@@ -94,6 +92,23 @@ pub async fn store(client: &Client, agents: &Agents) -> Result<bool> {
         call_if_present(format!("delete ConfigMap {chunk}"), maps.delete(chunk, &DeleteParams::default())).await?;
     }
     Ok(changed)
+}
+
+/// The architectures for which [`store`] would write.
+pub async fn outdated(client: &Client, agents: &Agents) -> Result<Vec<&'static str>> {
+    let (index, stored) = (stored_index(client).await?, stored_chunks(client).await?);
+    let is_stored = |architecture: &str, program| index.get(architecture).is_some_and(|it| holds(it, program, &stored));
+    Ok(agents.iter().filter(|(architecture, program)| !is_stored(architecture, program)).map(|it| *it.0).collect())
+}
+
+fn holds(build: &AgentBuild, program: &[u8], stored_chunks: &BTreeSet<String>) -> bool {
+    build.sha256 == sha256_hex(program) && build.chunks.iter().all(|chunk| stored_chunks.contains(chunk))
+}
+
+async fn stored_index(client: &Client) -> Result<AgentIndex> {
+    let maps = Api::<ConfigMap>::namespaced(client.clone(), HOSTS_NAMESPACE);
+    let index = call_if_present("read the agent's index", maps.get(INDEX)).await?;
+    Ok(read_index(&index.and_then(|index| index.data).unwrap_or_default()))
 }
 
 async fn stored_chunks(client: &Client) -> Result<BTreeSet<String>> {

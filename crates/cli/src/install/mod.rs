@@ -2,6 +2,9 @@
 
 mod agent;
 pub(crate) mod chart_hook;
+mod dry_run;
+mod export;
+mod finish;
 pub mod manifests;
 pub mod uninstall;
 
@@ -9,7 +12,6 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use clap::builder::NonEmptyStringValueParser;
 use drover_api::names::{CONTROLLER, MANAGED_BY, MANAGED_BY_LABEL, PIN_CONFIG_MAP, PIN_KEY, SYSTEM_NAMESPACE};
 use drover_api::settings::Version;
 use k8s_openapi::api::authentication::v1::{TokenRequest, TokenRequestSpec};
@@ -17,7 +19,7 @@ use k8s_openapi::api::core::v1::{ConfigMap, ServiceAccount};
 use kube::api::{DynamicObject, PostParams};
 use kube::{Api, Client, ResourceExt};
 
-use self::manifests::{Manifest, is_ours};
+use self::manifests::{Manifest, helm_release, is_ours};
 use crate::cluster::{Connection, POLL_INTERVAL, call, call_if_present};
 use crate::terminal;
 
@@ -31,40 +33,69 @@ const PROBE_TOKEN_SECONDS: i64 = 600;
 #[derive(clap::Args)]
 pub struct Arguments {
     /// Leave out the controller's Deployment, to run `drover controller` yourself
-    #[arg(long, conflicts_with = "image")]
+    #[arg(long, conflicts_with_all = ["image", "image_pull_secret"])]
     skip_controller: bool,
-    /// An image with drover on its PATH, for the controller's Deployment
-    #[arg(long, value_parser = NonEmptyStringValueParser::new())]
+    /// The image for the controller's Deployment, from `./dev image`
+    #[arg(long, value_parser = one_word)]
     image: Option<String>,
+    /// A Secret in drover-system with which to pull the image; may be repeated
+    #[arg(long, value_name = "NAME", value_parser = one_word)]
+    image_pull_secret: Vec<String>,
     /// The agent for hosts; repeat it for each architecture [default: drover-agent beside this program]
     #[arg(long, value_name = "FILE")]
     agent: Vec<PathBuf>,
+    /// Say what would change, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// With --dry-run, print the manifests instead. This needs no cluster
+    #[arg(short, long, value_name = "FORMAT", value_parser = ["yaml"], requires = "dry_run", conflicts_with = "agent")]
+    output: Option<String>,
+    /// Do only what manifests cannot: store the agent, pin the version, and give hosts their rights
+    #[arg(long, conflicts_with_all = ["skip_controller", "image", "image_pull_secret", "dry_run"])]
+    finish: bool,
+}
+
+fn one_word(text: &str) -> Result<String> {
+    ensure!(!text.is_empty() && text.chars().all(|it| it.is_ascii_graphic()), "it must be one word of plain letters");
+    Ok(text.into())
 }
 
 pub(crate) async fn run(arguments: Arguments, connection: &Connection) -> Result<()> {
+    if arguments.finish {
+        return finish::run(&agent::read(&arguments.agent)?, connection).await;
+    }
     ensure!(
         arguments.skip_controller || arguments.image.is_some(),
-        "no controller image is published: pass --image with one that you built, \
+        "no controller image is published: pass --image with one that you built with `./dev image`, \
          or pass --skip-controller and run `drover controller` yourself"
     );
+    if arguments.output.is_some() {
+        return export::print(arguments.image.as_deref(), &arguments.image_pull_secret);
+    }
     let agents = agent::read(&arguments.agent)?;
     let (client, address) = connection.open().await?;
     let crds = manifests::crds()?;
     refuse_foreign_crds(&client, &crds).await?;
+    refuse_helm_release(&client).await?;
     let version = refuse_old_server(&client).await?;
     let namespaces = namespaces_to_apply(&client).await?;
+    let workloads = match &arguments.image {
+        Some(image) => manifests::workloads(image, &arguments.image_pull_secret)?,
+        None => Vec::new(),
+    };
+    if arguments.dry_run {
+        return dry_run::report(&client, &address, namespaces, workloads, &agents).await;
+    }
 
     let mut changed = apply(&client, &namespaces).await?;
     changed |= pin_version(&client, version).await?;
     changed |= apply(&client, &crds).await?;
     wait_until_established(&client, &crds).await?;
     changed |= apply(&client, &manifests::controller_rights()?).await?;
-    changed |= apply(&client, &manifests::policies(&default_audiences(&client).await?)?).await?;
+    changed |= apply(&client, &manifests::policies(&default_audiences(&client, CONTROLLER).await?)?).await?;
     changed |= agent::store(&client, &agents).await?;
     changed |= apply(&client, &manifests::host_rights()?).await?;
-    if let Some(image) = &arguments.image {
-        changed |= manifests::controller(image)?.apply(&client).await?;
-    }
+    changed |= apply(&client, &workloads).await?;
 
     let state = if changed { "installed" } else { "already up to date" };
     let next = if arguments.skip_controller { "drover controller" } else { "drover status" };
@@ -103,6 +134,22 @@ async fn refuse_foreign_crds(client: &Client, crds: &[Manifest]) -> Result<()> {
          remove the program that owns them, and then the CRDs"
     );
     Ok(())
+}
+
+/// Each would undo the other's upgrades. The CRDs outlast a release, and the controller's account does not.
+async fn refuse_helm_release(client: &Client) -> Result<()> {
+    match controller_account(client).await?.as_ref().and_then(helm_release) {
+        Some((namespace, name)) => bail!(
+            "nothing was changed: Helm installed drover here; use `helm upgrade --namespace {namespace} {name}`, \
+             or run `helm uninstall` first, which leaves the nodes running"
+        ),
+        None => Ok(()),
+    }
+}
+
+async fn controller_account(client: &Client) -> Result<Option<ServiceAccount>> {
+    let accounts = Api::namespaced(client.clone(), SYSTEM_NAMESPACE);
+    call_if_present(format!("read ServiceAccount {CONTROLLER}"), accounts.get(CONTROLLER)).await
 }
 
 /// Once, so that neither a later install nor a new FleetConfig moves the nodes to an upgraded control plane's version.
@@ -173,11 +220,11 @@ async fn wait_until_established(client: &Client, crds: &[Manifest]) -> Result<()
 }
 
 /// The API server tells its audiences only by filling them into a request for a token. The token is dropped.
-async fn default_audiences(client: &Client) -> Result<Vec<String>> {
+async fn default_audiences(client: &Client, account: &str) -> Result<Vec<String>> {
     let accounts = Api::<ServiceAccount>::namespaced(client.clone(), SYSTEM_NAMESPACE);
     let spec = TokenRequestSpec { expiration_seconds: Some(PROBE_TOKEN_SECONDS), ..TokenRequestSpec::default() };
     let request = TokenRequest { spec, ..TokenRequest::default() };
     let parameters = PostParams::default();
-    let answer = accounts.create_token_request(CONTROLLER, &parameters, &request);
+    let answer = accounts.create_token_request(account, &parameters, &request);
     Ok(call("learn the API server's token audiences", answer).await?.spec.audiences)
 }

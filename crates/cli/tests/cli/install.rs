@@ -1,8 +1,11 @@
+use std::io::Write;
+use std::process::Command;
+
 use drover::install::manifests;
 use drover_api::names;
 use serde_json::Value;
 
-use crate::drover;
+use crate::{command, drover};
 
 #[test]
 fn install_refuses_bad_arguments_before_it_looks_for_a_cluster() {
@@ -11,6 +14,65 @@ fn install_refuses_bad_arguments_before_it_looks_for_a_cluster() {
     install(&["--agent", "Cargo.toml"]).assert(1, &["Cargo.toml: it is not a whole ELF program"]);
     install(&["--agent", "/bin/sh", "--agent", "/bin/sh"]).assert(1, &["two agents are for"]);
     install(&["--agent", "/bin/sh"]).assert(1, &["cannot find the cluster", "/nonexistent/kubeconfig"]);
+}
+
+#[test]
+fn flags_that_would_be_ignored_are_refused() {
+    drover(&["install", "--image=drover", "--output=yaml"], "").assert(2, &["--dry-run"]);
+    drover(&["install", "--image=drover", "--dry-run", "-o", "yaml", "--agent=/bin/sh"], "").assert(2, &["--agent"]);
+    drover(&["install", "--finish", "--dry-run"], "").assert(2, &["--finish"]);
+    drover(&["install", "--image", "drover\nkind: Secret"], "").assert(2, &["one word"]);
+}
+
+fn exported(flags: &[&str]) -> Vec<Value> {
+    let outcome = drover(&[&["install", "--dry-run", "-o", "yaml"], flags].concat(), "");
+    outcome.assert(0, &[]);
+    serde_saphyr::from_multiple(&outcome.text).unwrap()
+}
+
+fn only<'a>(objects: &'a [Value], kind: &str) -> &'a Value {
+    let found: Vec<_> = objects.iter().filter(|object| object["kind"] == kind).collect();
+    assert_eq!(found.len(), 1, "{kind}");
+    found[0]
+}
+
+#[test]
+fn the_export_needs_no_cluster_and_a_new_image_makes_a_new_job() {
+    let first = exported(&["--image=registry.test/drover:1", "--image-pull-secret=login"]);
+    for kind in ["Deployment", "Job"] {
+        let pod = &only(&first, kind)["spec"]["template"]["spec"];
+        assert_eq!(pod["containers"][0]["image"], "registry.test/drover:1");
+        assert_eq!(pod["imagePullSecrets"][0]["name"], "login");
+    }
+    assert!(first == exported(&["--image=registry.test/drover:1", "--image-pull-secret=login"]));
+    let second = exported(&["--image=registry.test/drover:2", "--image-pull-secret=login"]);
+    assert_ne!(only(&first, "Job")["metadata"]["name"], only(&second, "Job")["metadata"]["name"]);
+    assert!(exported(&["--skip-controller"]).iter().all(|object| object["spec"]["template"].is_null()));
+}
+
+#[test]
+fn the_export_gives_hosts_no_rights_in_whatever_order_it_is_applied() {
+    let objects = exported(&["--image=drover"]);
+    let subjects = Vec::from_iter(objects.iter().filter_map(|object| object["subjects"].as_array()).flatten());
+    assert!(!subjects.is_empty());
+    assert!(subjects.iter().all(|subject| subject["namespace"] == names::SYSTEM_NAMESPACE), "{subjects:?}");
+}
+
+#[test]
+fn bash_completes_commands_and_flags() {
+    let script = String::from_utf8(command(&["completions", "bash"]).output().unwrap().stdout).unwrap();
+    let complete = |words: &[&str]| {
+        let ask = r#"COMP_WORDS=(drover "$@"); COMP_CWORD=$#; _drover drover "${!#}" "${COMP_WORDS[$#-1]}"
+            echo "${COMPREPLY[@]}""#;
+        let mut file = tempfile::NamedTempFile::new().unwrap();
+        write!(file, "{script}\n{ask}").unwrap();
+        String::from_utf8(Command::new("bash").arg(file.path()).args(words).output().unwrap().stdout).unwrap()
+    };
+    assert_eq!(complete(&["ch"]), "check\n");
+    assert_eq!(complete(&["install", "--sk"]), "--skip-controller\n");
+    assert_eq!(complete(&["status", "--kube"]), "--kubeconfig\n");
+    drover(&["completions", "zsh"], "").assert(0, &["#compdef drover"]);
+    drover(&["completions", "csh"], "").assert(2, &["bash", "fish", "zsh"]);
 }
 
 #[test]

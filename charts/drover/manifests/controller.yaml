@@ -1,6 +1,40 @@
+# Some clusters, such as GKE's, admit this priority class outside kube-system only where a quota names it.
+apiVersion: v1
+kind: ResourceQuota
+metadata: {name: drover-controller, namespace: drover-system}
+spec:
+  hard: {pods: '100'}
+  scopeSelector:
+    matchExpressions: [{scopeName: PriorityClass, operator: In, values: [system-cluster-critical]}]
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: drover-controller
+  namespace: drover-system
+  labels: {app.kubernetes.io/name: drover-controller}
+spec:
+  # Only the leader knows the fleet, so each pod must be scraped.
+  clusterIP: None
+  selector: {app.kubernetes.io/name: drover-controller}
+  ports: [{name: metrics, port: 8080, targetPort: metrics, protocol: TCP}]
+---
+# The leader may evict itself, and another replica is left to finish the drain.
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {name: drover-controller, namespace: drover-system}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {app.kubernetes.io/name: drover-controller}
+---
 apiVersion: apps/v1
 kind: Deployment
-metadata: {name: drover-controller, namespace: drover-system}
+metadata:
+  name: drover-controller
+  namespace: drover-system
+  labels: {app.kubernetes.io/name: drover-controller}
 spec:
   replicas: 2
   selector:
@@ -15,6 +49,7 @@ spec:
       tolerations:
         - {key: node-role.kubernetes.io/control-plane, operator: Exists, effect: NoSchedule}
         - {key: node-role.kubernetes.io/master, operator: Exists, effect: NoSchedule}
+        - {key: CriticalAddonsOnly, operator: Exists}
       nodeSelector: {kubernetes.io/os: linux}
       affinity:
         nodeAffinity:
@@ -36,7 +71,6 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: controller
-          # `drover install --image` sets it.
           image: ''
           command: [drover, controller, --metrics-addr, '[::]:8080']
           ports: [{name: metrics, containerPort: 8080, protocol: TCP}]
@@ -46,6 +80,9 @@ spec:
             timeoutSeconds: 10
           readinessProbe:
             httpGet: {path: /readyz, port: metrics}
+            # A drain of both replicas' node waits for this.
+            periodSeconds: 2
+            timeoutSeconds: 10
           resources:
             requests: {cpu: 50m, memory: 128Mi}
           securityContext:

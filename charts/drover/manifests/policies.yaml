@@ -1,6 +1,37 @@
 # matchConstraints is replaced whole, so its defaults are spelt out; otherwise every apply would be a write.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
+metadata: {name: drover-agent-audiences}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
+    resourceRules:
+      - apiGroups: ['']
+        apiVersions: ['*']
+        resources: [serviceaccounts/token]
+        operations: [CREATE]
+        scope: '*'
+  # The API server fills in its own audiences before admission. `drover install` asks for them, and adds a condition
+  # that lets them pass. Conditions merge by name, so applying this file again leaves that one in place.
+  matchConditions:
+    - name: from-an-agent
+      expression: "'system:serviceaccounts:drover-hosts' in request.userInfo.?groups.orValue([])"
+  validations:
+    - expression: 'false'
+      reason: Forbidden
+      message: >-
+        an agent may request tokens only for the API server's audiences; if those changed, run `drover install --finish`
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: drover-agent-audiences}
+spec: {policyName: drover-agent-audiences, validationActions: [Deny]}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
 metadata: {name: drover-agent-status}
 spec:
   failurePolicy: Fail
@@ -45,17 +76,10 @@ spec:
   matchConditions:
     - name: from-an-agent
       expression: "'system:serviceaccounts:drover-hosts' in request.userInfo.?groups.orValue([])"
-  variables:
-    # The API server fills in its audiences before admission, so `drover install` asks for them and puts them here.
-    - name: defaultAudiences
-      expression: '[]'
   validations:
     - expression: request.userInfo.username == 'system:serviceaccount:' + request.namespace + ':' + request.name
       reason: Forbidden
       message: an agent may request tokens only for its own ServiceAccount
-    - expression: "!has(object.spec.audiences) || object.spec.audiences.all(it, it in variables.defaultAudiences)"
-      reason: Forbidden
-      message: an agent may request tokens only for the API server's audiences; if those changed, run `drover install`
     - expression: "!has(object.spec.boundObjectRef) || object.spec.boundObjectRef == null"
       reason: Forbidden
       message: an agent may not bind a token to an object

@@ -1,0 +1,7 @@
+{{- /* Helm creates bindings before policies, so they bind nobody until the Job drover-setup has seen the policies. */ -}}
+{{- range include "drover.objects" (list . "manifests/host-rights.yaml") | fromJsonArray -}}
+  {{- include "drover.print" (omit . "subjects") -}}
+{{- end -}}
+{{- range include "drover.objects" (list . "manifests/policies.yaml") | fromJsonArray -}}
+  {{- include "drover.print" . -}}
+{{- end -}}
