@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::process::Command;
-use std::thread;
 use std::time::Instant;
+use std::{fs, thread};
 
 use anyhow::{Context, Result, ensure};
 use drover_lab::manifests::{fleet_config, registry_login, script, ssh_credentials, static_group, static_instance};
@@ -16,6 +16,7 @@ use crate::support::{text, wait_until_serving};
 
 const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../charts/drover");
 const CONTROLLERS: &str = "--namespace=drover-system pods --selector=app.kubernetes.io/name=drover-controller";
+const TAKE_OVER: [&str; 3] = ["install", "--take-ownership", "--server-side=false"];
 const REBOOTS_ONCE: &str = "[[ -e /root/patched ]] || { touch /root/patched; bb-flag-set reboot; }";
 
 #[test]
@@ -25,6 +26,7 @@ fn helm_installs_a_controller_that_drains_its_own_node_survives_a_kill_and_leave
         install_chart(lab, &image, &["install", "--namespace=drover-system", "--create-namespace"])?;
         check_refuses_drover_install(lab, "helm upgrade --namespace drover-system drover")?;
         join_worker(lab)?;
+        check_audiences(lab)?;
         move_controllers_to_worker(lab)?;
         check_rollout_with_killed_leader(lab)?;
         check_uninstall_during_drain(lab)?;
@@ -98,6 +100,15 @@ fn join_worker(lab: &Lab) -> Result<()> {
     lab.kubectl().apply_all(&[&settings[..], &[static_instance(&lab.host(2)), static_group("worker", 1)]].concat())?;
     wait_until_serving(lab, &lab.host(2))?;
     wait_until_settled(lab, "worker")
+}
+
+/// The join has shown that the API server's own audience passes.
+fn check_audiences(lab: &Lab) -> Result<()> {
+    let agent = "--as=system:serviceaccount:drover-hosts:agent-host-2";
+    let request = ["create", "token", "--namespace=drover-hosts", "agent-host-2", "--audience=vault", agent];
+    let refusal = lab.kubectl().run(&request).expect_err("the audience is not the API server's").to_string();
+    assert!(refusal.contains("only for the API server's audiences"), "{refusal}");
+    Ok(())
 }
 
 /// Both, so that the leader is there whichever it is, and the disruption budget has work to do.
@@ -227,23 +238,53 @@ fn an_install_passes_from_gitops_to_drover_to_helm_and_back() -> Result<()> {
         assert!(dry_run()?.contains("is already up to date"));
         let refusal = install_chart(lab, &image, &["install"]).expect_err("Helm does not own it").to_string();
         assert!(refusal.contains("cannot be imported"), "{refusal}");
-        install_chart(lab, &image, &["install", "--take-ownership", "--server-side=false"])?;
+        install_chart(lab, &image, &TAKE_OVER)?;
         check_refuses_drover_install(lab, "helm upgrade --namespace default drover")?;
         check_helm_upgrade(lab, &image)?;
 
         run_helm(lab, &["uninstall", "drover"])?;
         lab.drover(&install)?;
-        roll_out(lab, || kubectl.apply_all(&[script("again.sh", 100, "true")]))
+        roll_out(lab, || kubectl.apply_all(&[script("again.sh", 100, "true")]))?;
+
+        install_chart(lab, &image, &TAKE_OVER)?;
+        lab.drover(&["uninstall", "--yes"])?;
+        assert_eq!(kubectl.find("--namespace=drover-system deployment drover-controller")?, None);
+        run_helm(lab, &["uninstall", "drover"]).map(drop)
+    })
+}
+
+/// No pod can run here, so the hooks are left out and the test does their part.
+#[test]
+#[ignore = "takes half a minute"]
+fn helm_upgrades_the_crds_keeps_what_the_job_added_and_installs_again_over_what_it_kept() -> Result<()> {
+    test_with_bare_cluster(|lab| {
+        let (kubectl, older) = (lab.kubectl(), lab.path("older-chart"));
+        output_of(Command::new("cp").args(["--recursive", CHART]).arg(&older))?;
+        let definition = older.join("definitions/nodegroups.deckhouse.io.yaml");
+        fs::write(&definition, fs::read_to_string(&definition)?.replace("nodeDrainTimeoutSecond", "olderField"))?;
+        let has_older_field =
+            || anyhow::Ok(kubectl.get("crd nodegroups.deckhouse.io")?.to_string().contains("olderField"));
+
+        // As for a pull secret.
+        kubectl.run(&["create", "namespace", "drover-system"])?;
+        run_helm(lab, &["install", "drover", &older.to_string_lossy(), "--set=image.repository=drover", "--no-hooks"])?;
+        assert!(has_older_field()? && kubectl.get("clusterrolebinding drover-agent")?["subjects"].is_null());
+        assert!(lab.drover(&["install", "--finish"])?.contains("is installed"));
+        install_chart(lab, IMAGE, &["upgrade", "--no-hooks"])?;
+        assert!(!has_older_field()? && lab.drover(&["install", "--finish"])?.contains("already up to date"));
+
+        kubectl.apply_all(&[static_group("worker", 1)])?;
+        run_helm(lab, &["uninstall", "drover", "--no-hooks"])?;
+        install_chart(lab, IMAGE, &["install", "--no-hooks"])?;
+        kubectl.get("nodegroup worker").map(drop)
     })
 }
 
 fn check_helm_upgrade(lab: &Lab, image: &str) -> Result<()> {
-    let (kubectl, crd) = (lab.kubectl(), "crd nodegroups.deckhouse.io");
-    let current = kubectl.get(crd)?["spec"].take();
-    kubectl.patch(crd, &json!({"spec": {"names": {"shortNames": ["older"]}}}))?;
+    let kubectl = lab.kubectl();
     kubectl.delete("--namespace=drover-hosts configmap agent")?;
     install_chart(lab, image, &["upgrade", "--set=replicas=3", "--wait"])?;
-    assert_eq!(kubectl.get(crd)?["spec"], current);
+    kubectl.get("--namespace=drover-hosts configmap agent")?;
     assert_eq!(kubectl.get("--namespace=drover-system deployment drover-controller")?["status"]["readyReplicas"], 3);
     roll_out(lab, || kubectl.apply_all(&[script("upgraded.sh", 100, "true")]))
 }
@@ -253,10 +294,10 @@ fn parsed(yaml: &str) -> Result<BTreeMap<String, Value>> {
     let chart = tempfile::tempdir()?;
     let template = r#"{{ $all := list }}{{ range .Files.Get "input" | splitList "\n---\n" }}
         {{- $all = append $all (fromYaml .) }}{{ end }}{{ dict "all" $all | toJson }}"#;
-    std::fs::create_dir(chart.path().join("templates"))?;
+    fs::create_dir(chart.path().join("templates"))?;
     let about = "{apiVersion: v2, name: parser, version: 1.0.0}";
     for (name, content) in [("Chart.yaml", about), ("templates/all.yaml", template), ("input", yaml)] {
-        std::fs::write(chart.path().join(name), content)?;
+        fs::write(chart.path().join(name), content)?;
     }
     let output = output_of(Command::new(helm()?).arg("template").arg(chart.path()))?;
     let mut output: Value = serde_json::from_str(output.trim_end().lines().last().context("Helm printed nothing")?)?;
