@@ -23,7 +23,7 @@ from drover's types. The templates only add values and what Helm needs.
 
 {{- define "drover.image" -}}
   {{- $image := .Values.image -}}
-  {{- required "no image is published: set image.repository to one that you built with `./dev image`" $image.repository -}}
+  {{- required "no image is published: set image.repository to one built with `./dev image`" $image.repository -}}
   {{- if $image.digest }}@{{ $image.digest }}{{ else }}:{{ default .Chart.AppVersion $image.tag }}{{ end -}}
 {{- end -}}
 

@@ -1,4 +1,4 @@
-{{- /* Helm creates bindings before policies, so they bind nobody until the Job drover-setup has seen the policies. */ -}}
+{{- /* Helm creates bindings before policies, so they bind nobody until the setup Job has seen the policies. */ -}}
 {{- range include "drover.objects" (list . "manifests/host-rights.yaml") | fromJsonArray -}}
   {{- include "drover.print" (omit . "subjects") -}}
 {{- end -}}

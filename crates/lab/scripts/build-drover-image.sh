@@ -7,7 +7,8 @@ tag=$4
 # A store of its own leaves nothing in the machine's.
 export CONTAINERS_STORAGE_CONF=$PWD/work/storage.conf
 mkdir work blobs manifests
-printf '[storage]\ndriver = "vfs"\ngraphroot = "%s"\nrunroot = "%s"\n' "$PWD"/work/{graph,run} >"$CONTAINERS_STORAGE_CONF"
+printf '[storage]\ndriver = "vfs"\ngraphroot = "%s"\nrunroot = "%s"\n' "$PWD"/work/{graph,run} \
+    >"$CONTAINERS_STORAGE_CONF"
 echo "$2" >work/Containerfile
 bash -c "$1" build-image.sh "$PWD/work/Containerfile" "$3" localhost/drover
 buildah push --disable-compression --format=oci localhost/drover dir:work/image
