@@ -1,6 +1,7 @@
 //! The `drover` command line. It shows what the controller stored and records what people ask for; it decides nothing.
 
 mod act;
+pub mod adopt;
 mod check;
 mod cluster;
 mod completions;
@@ -46,6 +47,8 @@ enum Command {
     /// What the Helm chart runs around an install or a removal
     #[command(hide = true)]
     ChartHook(install::chart_hook::Arguments),
+    /// Propose groups for the nodes that a cluster has, report what stands in the way, and observe them
+    Adopt(adopt::Arguments),
     /// Run the controller, in or outside the cluster
     Controller(controller::Arguments),
     /// Validate manifests without a cluster
@@ -122,6 +125,7 @@ fn run() -> Result<()> {
             Command::ChartHook(arguments) => install::chart_hook::run(arguments, &connection).await,
             Command::Dashboard(arguments) => dashboard::run(arguments, &connection).await,
             Command::Completions(arguments) => completions::run(&arguments, Arguments::command()),
+            Command::Adopt(arguments) => adopt::run(arguments, &connection).await,
             Command::Controller(arguments) => controller::run(arguments, &connection).await,
             Command::Check(arguments) => check::run(&arguments),
             Command::Plan(arguments) => preview::run(arguments, &connection).await,

@@ -1,6 +1,5 @@
 //! What is different on a node that drover did not join: its kubelet and runtime are someone else's until taken over.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 
 use drover_api::bundle::{
@@ -8,14 +7,12 @@ use drover_api::bundle::{
     KUBELET_PROGRAM_PATH, KUBELET_UNIT, MASTER_KUBECONFIG_PATH, RUNTIME_MANAGER, runtime_manager,
 };
 
-use super::Run;
 use super::access::balancer_address;
+use super::{Footing, Run};
 use crate::failure::{Failure, Result};
 use crate::ledger::WantedFile;
 use crate::system::kubelet_unit::{self, NOT_TAKEN_OVER, OwnCommand};
 use crate::system::{files, kubelet};
-
-type Footing = BTreeMap<String, String>;
 
 pub const BALANCER_FLAG: &str = " --kubeconfig=/etc/drover/kubelet.conf";
 
@@ -31,19 +28,15 @@ impl Run<'_> {
             return Ok((record.footing.clone(), self.bundle.footing.clone()));
         }
         let is_ours = |path: &str| record.files.contains_key(Path::new(path));
-        let manager = runtime_manager(is_ours(CONTAINERD_CONFIGURATION_PATH));
-        let (mut old, mut new) =
-            (Footing::from([(RUNTIME_MANAGER.into(), manager.into())]), self.bundle.adopted_footing());
+        let (mut old, mut new) = (record.footing.clone(), self.bundle.adopted_footing());
+        old.insert(RUNTIME_MANAGER.into(), runtime_manager(is_ours(CONTAINERD_CONFIGURATION_PATH)).into());
         let drop_in = files::read(Path::new(KUBELET_DROP_IN_PATH))?.unwrap_or_default();
         let runs_ours = String::from_utf8_lossy(&drop_in).contains(KUBELET_PROGRAM_PATH);
         let own_minor = || kubelet_unit::minor_version(&OwnCommand::find()?.program);
         match (runs_ours, new.contains_key(KUBELET_MINOR)) {
-            (false, false) => {}
             (false, true) => drop(old.insert(KUBELET_MINOR.into(), own_minor()?)),
-            (true, stays) => {
-                old.extend(record.footing.get(KUBELET_MINOR).map(|minor| (KUBELET_MINOR.into(), minor.clone())));
-                new.extend((!stays).then(own_minor).transpose()?.map(|minor| (KUBELET_MINOR.into(), minor)));
-            }
+            (true, false) => drop(new.insert(KUBELET_MINOR.into(), own_minor()?)),
+            _ => {}
         }
         Ok((old, new))
     }
@@ -55,6 +48,7 @@ impl Run<'_> {
                 Action::Containerd { .. } => self.check_runtime_fits()?,
                 Action::KubeletCommand { program, settings, is_balanced } => {
                     self.kubelet_command(program.as_deref(), settings.as_deref(), *is_balanced)?;
+                    self.refuse_older_kubelet()?;
                     let theirs = kubelet::setting("config-dir", "")?;
                     if let Some(theirs) = theirs.filter(|it| settings.as_ref().is_some_and(|ours| ours != it)) {
                         let cure = "put the settings of spec.kubelet and maxPods there with a script";
@@ -66,6 +60,18 @@ impl Run<'_> {
             }
         }
         Ok(())
+    }
+
+    /// The group's version may date from before the node's owner upgraded it.
+    fn refuse_older_kubelet(&self) -> Result<()> {
+        let Some(wanted) = self.bundle.adopted_footing().remove(KUBELET_MINOR) else { return Ok(()) };
+        let own = kubelet_unit::minor_version(&OwnCommand::find()?.program)?;
+        if (wanted.len(), &wanted) >= (own.len(), &own) {
+            return Ok(());
+        }
+        let message =
+            format!("the node came with a kubelet of {own}, and its group has {wanted}; raise spec.kubernetesVersion");
+        Err(Failure::new(NOT_TAKEN_OVER, message))
     }
 
     fn check_runtime_fits(&self) -> Result<()> {

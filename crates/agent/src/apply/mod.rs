@@ -46,6 +46,9 @@ use crate::users;
 /// A step that ends within this is not worth a status write.
 const QUIET_WAIT: Duration = Duration::from_secs(1);
 
+/// What running pods depend on, as in a bundle.
+type Footing = BTreeMap<String, String>;
+
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Mode {
     /// The node has no pods yet, so anything may be done.
@@ -206,7 +209,8 @@ impl<'a> Run<'a> {
             return Ok(());
         }
         let mut plan = Run::new(Mode::Plan, self.stored, self.bundle, self.announce)?;
-        plan.may_change_footing()?;
+        let (present, wanted) = self.footings()?;
+        plan.may_change(&present, &wanted)?;
         for step in plan.steps.clone() {
             let may_disturb = |action: &&Action| match action {
                 Action::Packages(packages) => packages.iter().any(|package| package.version.is_some()),
@@ -217,9 +221,9 @@ impl<'a> Run<'a> {
         plan.report.put_off.map_or(Ok(()), |reason| Err(reason.into()))
     }
 
-    fn may_change_footing(&mut self) -> Result<bool> {
-        let ((present, wanted), mut may) = (self.footings()?, true);
-        for (name, new) in &wanted {
+    fn may_change(&mut self, present: &Footing, wanted: &Footing) -> Result<bool> {
+        let mut may = true;
+        for (name, new) in wanted {
             if let Some(old) = present.get(name).filter(|old| *old != new) {
                 may &= self.may(format!("change {name} from {old} to {new}"), Impact::Disruption)?;
             }

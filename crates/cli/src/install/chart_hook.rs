@@ -9,7 +9,7 @@ use kube::api::ListParams;
 use kube::{Api, Client, ResourceExt};
 
 use super::manifests;
-use super::uninstall::lift_marks;
+use super::marks;
 use crate::cluster::{Connection, POLL_INTERVAL, list_if_served};
 use crate::terminal;
 
@@ -25,7 +25,7 @@ pub struct Arguments {
 pub(crate) async fn run(_: Arguments, connection: &Connection) -> Result<()> {
     let (client, _) = connection.open().await?;
     stop_controller(&client).await?;
-    lift_marks(&client).await?;
+    marks::lift(&client).await?;
     terminal::result("The controller has stopped, and its marks are off the nodes.")
 }
 

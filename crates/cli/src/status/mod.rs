@@ -134,15 +134,7 @@ async fn read(client: &Client, now: Timestamp) -> Result<Report> {
     };
     add_nodes_without_group(client, &mut report).await?;
     let operations = readable::<Operation>(client, &mut problems).await?;
-    report.operations = operations.iter().filter(|operation| operation.phase().is_open()).cloned().collect();
-    report.rollouts = report.node_groups.iter().filter_map(|it| rollouts::of(it, &report.hosts, &operations)).collect();
-    report.problems = report.stored_problems();
-    report
-        .problems
-        .extend(readable::<drover_api::gate::Gate>(client, &mut problems).await?.iter().flat_map(problems::of_gate));
-    report.problems.extend(problems::of_ended_operations(&operations, now));
-    report.problems.extend(report.hosts.iter().filter_map(|host| problems::recent_drift(host, now)));
-    report.problems.extend(report.hosts.iter().filter_map(|host| problems::recent_restart(host, now)));
+    report.conclude(&operations, &readable(client, &mut problems).await?, now);
     for request in readable::<JoinRequest>(client, &mut problems).await? {
         let refusal = request.status.iter().flat_map(|status| &status.refusal);
         problems.extend(refusal.map(|reason| Problem::new::<JoinRequest>(&request.name_any(), reason.clone())));

@@ -1,5 +1,7 @@
 //! How much of a rollout is left, by the pace of the nodes that have had their turn.
 
+use std::collections::BTreeSet;
+
 use drover_api::deckhouse::node_group::NodeGroup;
 use drover_api::host::Host;
 use drover_api::operation::{Cause, Operation, Phase};
@@ -25,7 +27,8 @@ pub fn of(group: &NodeGroup, hosts: &[Host], operations: &[Operation]) -> Option
         (u32::try_from(to_disrupt).unwrap_or(u32::MAX), Cause::DisruptionDue),
     ];
     let (nodes_left, cause) = stages.into_iter().find(|(nodes, _)| *nodes > 0)?;
-    let is_member = |node: &str| hosts.iter().any(|host| host.name_any() == node && host.spec.group == name);
+    let members = BTreeSet::from_iter(hosts.iter().filter(|host| host.spec.group == name).map(ResourceExt::name_any));
+    let is_member = |node: &str| members.contains(node);
     let alike = operations.iter().filter(|it| it.spec.cause == cause && it.spec.revision == status.target_revision);
     let took = |operation: &Operation| {
         let began = operation.status.as_ref()?.steps.iter().find(|step| step.phase > Phase::Waiting)?;

@@ -47,7 +47,7 @@ fn deleting_all_manifests_or_the_definitions_disturbs_no_pod() -> Result<()> {
         apply_again()?;
 
         lab.controller().kill()?;
-        lab.drover(&["uninstall", "--yes"])?;
+        lab.drover(&["uninstall", "--keep-agents", "--yes"])?;
         lab.drover(&["install", "--skip-controller"])?;
         start_controller(lab)?;
         kubectl.wait_for("-n drover-hosts rolebinding agent-host-1", |_| true)?;

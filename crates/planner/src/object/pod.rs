@@ -77,7 +77,7 @@ pub struct Surge {
 impl Surge {
     pub const HASH_LABEL: &str = "pod-template-hash";
 
-    fn parse(text: &str) -> Option<Self> {
+    pub fn parse(text: &str) -> Option<Self> {
         let [owner, hash, ready] = Vec::from_iter(text.split('/'))[..] else { return None };
         Some(Self { owner: owner.into(), hash: hash.into(), ready: ready.parse().ok()? })
     }

@@ -35,7 +35,7 @@ impl Run<'_> {
         let mut merged = merge::all(base, &drop_ins).map_err(refusal)?;
         let hosts = registries::move_out(&mut merged).map_err(refusal)?;
         let (footing, text) = (merge::footing(&merged), merged.to_string());
-        if !self.may_change_footing(&footing)? {
+        if !self.may_change(&self.ledger.record().footing.clone(), &footing)? {
             return Ok(());
         }
         let is_new = !files::holds(Path::new(CONTAINERD_CONFIGURATION_PATH), text.as_bytes(), PRIVATE);

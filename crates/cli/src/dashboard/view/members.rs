@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use drover_api::adoption::Adoptions;
 use drover_api::cloud::InstancePhase;
 use drover_api::names::APPROVAL_WANTED_ANNOTATION;
 use drover_api::operation::{Operation, Phase};
@@ -79,17 +80,19 @@ impl State {
 }
 
 /// The one place that decides which group a node is in. A Host names it before the Node has its label.
-fn group_of<'a>(node: &'a Node, objects: &'a Objects) -> Option<&'a str> {
-    node.record.group().or_else(|| Some(&objects.hosts.get(&node.record.id.name)?.spec.group))
+fn group_of<'a>(node: &'a Node, objects: &'a Objects, adoptions: &Adoptions) -> Option<&'a str> {
+    let observer = || objects.groups.get(&adoptions.group_of(&node.record.labels)?)?.metadata.name.as_deref();
+    node.record.group().or_else(|| Some(&objects.hosts.get(&node.record.id.name)?.spec.group)).or_else(observer)
 }
 
 /// In the order in which people count: host-9 before host-10.
 pub fn all<'a>(objects: &'a Objects, open: &[&'a Operation]) -> Vec<Member<'a>> {
     // Later entries win, and the Operations at work come first.
     let operations: BTreeMap<_, _> = open.iter().rev().map(|it| (it.spec.node.as_str(), *it)).collect();
+    let adoptions = Adoptions::of(&Vec::from_iter(objects.policies.named().map(|(_, policy)| policy)));
     let nodes = objects.nodes.named().map(|(name, node)| {
         let operation = operations.get(name).copied();
-        let group = group_of(node, objects);
+        let group = group_of(node, objects, &adoptions);
         let (state, note) = at_work(operation).unwrap_or_else(|| of_node(node, group, operation, objects));
         Member { name, group, state, note, node: Some(node), operation }
     });
@@ -119,7 +122,7 @@ fn of_node(node: &Node, group: Option<&str>, operation: Option<&Operation>, obje
     let report = host.and_then(|host| host.status.as_ref());
     let target = group.and_then(|group| objects.groups.get(group)?.status.as_ref()?.target_revision.as_ref());
     let has_target = report.is_some_and(|it| it.applied_revision.as_ref() == target && it.partial_revision.is_none());
-    let is_outdated = host.is_some_and(|it| !it.spec.identity.keeps_kubelet) && target.is_some() && !has_target;
+    let is_outdated = host.is_some() && target.is_some() && !has_target;
     let phase = operation.map(Operation::phase);
     let is_pressed = record.conditions.iter().any(|it| it.status == "True" && PRESSURES.contains(&it.type_.as_str()));
     let states = [
