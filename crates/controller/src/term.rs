@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Instant;
 
 use drover_api::gate::{Gate, GateSpec, Leader};
 use drover_api::names;
@@ -9,7 +10,7 @@ use drover_api::repair::Freeze;
 use drover_api::status::Reason;
 use drover_planner::action::{Effect, Target};
 use drover_planner::object::{Id, Kind};
-use drover_planner::{Action, Outcome, Overview, Planner};
+use drover_planner::{Action, Outcome, Planner};
 use jiff::Timestamp;
 use kube::api::PostParams;
 use kube::{Api, Client, Config};
@@ -20,7 +21,7 @@ use tracing::{info, warn};
 use crate::act::{self, Actor, Notices};
 use crate::backoff::Backoff;
 use crate::call::{Halt, call};
-use crate::metrics::Metrics;
+use crate::metrics::{Metrics, Question};
 use crate::observe;
 use crate::resource::owned;
 
@@ -38,12 +39,13 @@ pub(crate) async fn serve(
     // The order matters: what is listed from here on includes all that the last leader was allowed to write.
     let leader = take_gate(&client, identity, follows_outage).await;
     info!("leading, in epoch {}", leader.epoch);
+    let began = Instant::now();
     let (sender, mut events) = mpsc::channel(EVENT_QUEUE);
     let mut background = observe::start(&client, config, &sender);
     let (eviction_sender, mut evictions) = mpsc::channel(EVENT_QUEUE);
     background.spawn(observe::evictions::observe(client.clone(), eviction_sender));
     let notices = Notices::start(&client, identity, &mut background);
-    let mut scrapes = metrics.begin_term();
+    let (mut questions, mut operations) = metrics.begin_term();
     let mut term = Term {
         planner: Planner::new(leader.clone()),
         actor: Arc::new(Actor::new(client, leader)),
@@ -57,6 +59,7 @@ pub(crate) async fn serve(
     while !term.planner.is_deposed() {
         if term.planner.is_synced() && !std::mem::replace(&mut was_synced, true) {
             info!("the cluster has been read; planning");
+            metrics.note_sync(began.elapsed());
         }
         term.start_due_actions();
         tokio::select! {
@@ -66,17 +69,18 @@ pub(crate) async fn serve(
             Some(eviction) = evictions.recv() => {
                 metrics.count_eviction(term.planner.group_of(&eviction.node).unwrap_or_default(), eviction.signal);
             }
-            Some(scrape) = scrapes.recv() => {
-                // A scraper that has gone away needs no answer.
-                let _ = scrape.send(if term.planner.is_synced() { term.planner.overview() } else { Overview::default() });
-            }
+            Some(question) = questions.recv() => term.answer(question),
             Some(Err(error)) = background.join_next() => return format!("a background task failed: {error}"),
         }
         while let Some(ended) = term.tasks.try_join_next_with_id() {
             term.finish(ended);
         }
         let now = Timestamp::now();
-        batch.drain(..).for_each(|event| term.planner.observe(event, now));
+        for event in batch.drain(..) {
+            metrics.count_event();
+            operations.observe(&event, |node| term.planner.group_of(node));
+            term.planner.observe(event, now);
+        }
     }
     "the Gate is gone or names another leader".into()
 }
@@ -86,17 +90,32 @@ struct Term<'a> {
     actor: Arc<Actor>,
     tasks: JoinSet<Outcome>,
     /// Kept outside the tasks, so that the action of one that panics can still be finished.
-    running: HashMap<task::Id, Arc<Action>>,
+    running: HashMap<task::Id, (Arc<Action>, Instant)>,
     notices: Notices,
     metrics: &'a Metrics,
 }
 
 impl Term<'_> {
     fn start_due_actions(&mut self) {
-        for action in self.planner.plan(Timestamp::now()) {
+        let (began, now) = (Instant::now(), Timestamp::now());
+        // Most turns of the loop find nothing to plan, and would hide those that do.
+        let has_work = self.planner.next_wake().is_some_and(|wake| wake <= now);
+        let actions = self.planner.plan(now);
+        if has_work {
+            self.metrics.count_plan(began.elapsed());
+        }
+        for action in actions {
             let action = Arc::new(action);
             let task = self.tasks.spawn(self.actor.clone().attempt(action.clone()));
-            self.running.insert(task.id(), action);
+            self.running.insert(task.id(), (action, Instant::now()));
+        }
+    }
+
+    /// An asker that has gone away needs no answer.
+    fn answer(&self, question: Question) {
+        match question {
+            Question::IsAlive(asker) => asker.send(()).unwrap_or_default(),
+            Question::Overview(asker) => drop(asker.send(self.planner.is_synced().then(|| self.planner.overview()))),
         }
     }
 
@@ -105,7 +124,7 @@ impl Term<'_> {
             let reason = Reason::new("InternalError", "the attempt crashed; report this with the controller's log");
             (error.id(), Outcome::Failed(reason))
         });
-        let Some(action) = self.running.remove(&task) else { return };
+        let Some((action, began)) = self.running.remove(&task) else { return };
         let (effect, (result, failure)) = (act::effect_name(&action.effect), act::verdict(&outcome));
         match &failure {
             Some(failure) => warn!("{effect} {}: {failure}", act::subject(&action.effect)),
@@ -113,7 +132,7 @@ impl Term<'_> {
             None if matches!(action.effect.target(), Target::SurveyOf(_)) => {}
             None => info!("{effect} {}: {result}", act::subject(&action.effect)),
         }
-        self.metrics.count_action(effect, result);
+        self.metrics.count_action(effect, result, began.elapsed());
         if let (Effect::Cloud(task), Outcome::Cloud(answer)) = (&action.effect, &outcome) {
             self.metrics.count_cloud_call(&task.access.provider, task.work.verb(), (**answer).as_ref().err());
         }
