@@ -12,7 +12,8 @@ rules:
     resourceNames: [drover-controller]
     verbs: [delete]
   - apiGroups: [""]
-    resources: [nodes]
+    # Pods that a drain took from their ReplicaSets are given back.
+    resources: [nodes, pods]
     verbs: [list, patch]
   - apiGroups: [deckhouse.io]
     resources: [staticinstances]
@@ -33,9 +34,6 @@ rules:
     resources: [deployments]
     resourceNames: [drover-controller]
     verbs: [delete]
-  - apiGroups: [""]
-    resources: [pods]
-    verbs: [list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -50,6 +50,8 @@ fn definition<Kind: CustomResourceExt>(older_versions: &[&str]) -> CustomResourc
     for mut stored in std::mem::take(&mut crd.spec.versions) {
         if let Some(schema) = stored.schema.as_mut().and_then(|schema| schema.open_api_v3_schema.as_mut()) {
             tidy(schema);
+            let status = schema.properties.as_mut().and_then(|fields| fields.get_mut("status"));
+            status.filter(|_| crd.spec.group == "deckhouse.io").into_iter().for_each(admit_strangers);
         }
         crd.spec.versions.push(stored.clone());
         crd.spec.versions.extend(older_versions.iter().map(|name| CustomResourceDefinitionVersion {
@@ -59,6 +61,17 @@ fn definition<Kind: CustomResourceExt>(older_versions: &[&str]) -> CustomResourc
         }));
     }
     crd
+}
+
+/// An object that was exported from Deckhouse has that one's status, and kubectl refuses any unknown field.
+fn admit_strangers(schema: &mut JSONSchemaProps) {
+    if let Some(properties) = &mut schema.properties {
+        schema.x_kubernetes_preserve_unknown_fields = Some(true);
+        properties.values_mut().for_each(admit_strangers);
+    }
+    if let Some(JSONSchemaPropsOrArray::Schema(items)) = &mut schema.items {
+        admit_strangers(items);
+    }
 }
 
 /// Turns what schemars derives from Rust into what the API server expects.

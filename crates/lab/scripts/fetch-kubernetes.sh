@@ -8,7 +8,7 @@ shift
 from_conda() {
     local conda packages=("kubernetes-node=${version#v}")
     conda=$(command -v micromamba || command -v conda) || return
-    [[ $* == kubelet ]] || packages+=("kubernetes-server=${version#v}" "kubernetes-client=${version#v}")
+    [[ $1 == kubelet ]] || packages+=("kubernetes-server=${version#v}" "kubernetes-client=${version#v}")
     "$conda" create --quiet --yes --prefix "$PWD/conda" --override-channels --channel conda-forge "${packages[@]}" || return
     for program; do cp --dereference "conda/bin/$program" . || return; done
     rm -rf conda

@@ -28,10 +28,12 @@ const INSTALL_PYTHON_PACKAGES: &str = include_str!("../scripts/install-python-pa
 const BUILD_HOST_IMAGE: &str = include_str!("../scripts/build-host-image.sh");
 
 /// What real hosts need of the machine, as (program, package). None of these packages starts a service.
-const MACHINE_TOOLS: [(&str, &str); 7] = [
+const MACHINE_TOOLS: [(&str, &str); 9] = [
     ("apt-ftparchive", "apt-utils"),
+    ("buildah", "buildah"),
     ("curl", "curl"),
     ("ip", "iproute2"),
+    ("iptables", "iptables"),
     ("mmdebstrap", "mmdebstrap"),
     ("runc", "runc"),
     ("ssh-keygen", "openssh-client"),
@@ -44,6 +46,7 @@ pub fn prepare_assets(mode: Mode) -> Result<()> {
         install_machine_tools()?;
         host_image()?;
         tinyproxy()?;
+        crate::browser::install_chromium()?;
     }
     kubernetes().and_then(|_| etcd()).and_then(|_| moto_python()).map(drop)
 }
@@ -55,12 +58,12 @@ pub(crate) fn kubernetes() -> Result<PathBuf> {
     cached(&format!("kubernetes-{KUBERNETES_VERSION}"), FETCH_KUBERNETES, &arguments)
 }
 
-/// A folder with one release's `kubelet` and `kubelet.sha256`.
+/// A folder with one release's `kubelet` and `kubelet.sha256`, and for an older one its `kubeadm`.
 pub(crate) fn kubelet(version: &str) -> Result<PathBuf> {
     if version == KUBERNETES_VERSION {
         return kubernetes();
     }
-    cached(&format!("kubelet-{version}"), FETCH_KUBERNETES, &[version, "kubelet"])
+    cached(&format!("kubelet-{version}"), FETCH_KUBERNETES, &[version, "kubelet", "kubeadm"])
 }
 
 pub fn helm() -> Result<PathBuf> {

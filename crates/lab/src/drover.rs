@@ -39,7 +39,7 @@ impl Lab {
         Ok(symlink(program, self.path(INSTALLED_PROGRAM))?)
     }
 
-    pub(crate) fn drover_program(&self) -> Result<PathBuf> {
+    pub fn drover_program(&self) -> Result<PathBuf> {
         let installed = fs::read_link(self.path(INSTALLED_PROGRAM)).ok();
         let chosen = installed.or_else(|| std::env::var_os("DROVER_LAB_PROGRAM").map(PathBuf::from));
         chosen.map_or_else(|| built_program("drover"), Ok)

@@ -25,7 +25,6 @@ impl Lab {
         let program = self.drover_program()?.canonicalize()?;
         let programs = program.parent().context("the program is in no folder")?;
         let tag = digest_of(programs)?;
-        install_tools()?;
         let arguments = [BUILD_IMAGE, CONTAINERFILE, &programs.to_string_lossy(), &tag];
         let image = assets::cached("drover-image", BUILD_DROVER_IMAGE, &arguments)?;
         Command::new("cp")
@@ -54,12 +53,4 @@ fn digest_of(programs: &Path) -> Result<String> {
         digest.update(&fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?);
     }
     Ok(digest.finish().as_ref().iter().take(6).map(|byte| format!("{byte:02x}")).collect())
-}
-
-fn install_tools() -> Result<()> {
-    let script = "command -v buildah && command -v iptables ||
-        { apt-get update; apt-get install --yes --no-install-recommends buildah iptables; }";
-    let _lock = assets::lock(&assets::own_folder("/var/cache", ".cache")?.join("machine-tools.lock"))?;
-    let outcome = Command::new("sh").args(["-c", script]).env("DEBIAN_FRONTEND", "noninteractive").run();
-    outcome.map(drop).context("the lab needs these packages; install them and try again: buildah iptables")
 }

@@ -59,7 +59,7 @@ impl Mirror {
 
     /// The path in the URL of the kubelet that matches the control plane.
     pub fn kubelet_path(&self) -> String {
-        format!("/{}/{}/kubelet", release_folder(KUBERNETES_VERSION), architecture())
+        format!("{}/kubelet", release_path(KUBERNETES_VERSION))
     }
 
     /// Serves the kubelet of one more release, such as `v1.33.4`.
@@ -148,6 +148,11 @@ impl Mirror {
 /// The `Authorization` header that the registry demands.
 pub(crate) fn registry_authorization() -> String {
     format!("Basic {}", BASE64_STANDARD.encode(format!("{REGISTRY_USER}:{PASSWORD}")))
+}
+
+/// The path in the URL of the folder with a release's programs.
+pub(crate) fn release_path(version: &str) -> String {
+    format!("/{}/{}", release_folder(version), architecture())
 }
 
 fn release_folder(version: &str) -> String {

@@ -30,14 +30,14 @@ impl Lab {
         Ok(format!("{signed}.{}", BASE64_URL_SAFE_NO_PAD.encode(signature)))
     }
 
-    /// A kubelet's client certificate and key, valid from 2020 until `last_year` begins.
+    /// A kubelet's client certificate and key, valid from 1980 until `last_year` begins.
     pub fn kubelet_certificate(&self, node: &str, last_year: i32) -> Result<String> {
         let mut authority = CertificateParams::default();
         authority.distinguished_name.push(DnType::CommonName, "kubernetes");
         let issuer = Issuer::new(authority, KeyPair::from_pem(&self.read("pki/ca.key")?)?);
         let mut params = node_params(node, &[])?;
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth];
-        (params.not_before, params.not_after) = (date_time_ymd(2020, 1, 1), date_time_ymd(last_year, 1, 1));
+        (params.not_before, params.not_after) = (date_time_ymd(1980, 1, 1), date_time_ymd(last_year, 1, 1));
         let key = KeyPair::generate()?;
         Ok(params.signed_by(&key, &issuer)?.pem() + &key.serialize_pem())
     }

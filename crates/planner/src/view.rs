@@ -178,6 +178,11 @@ impl<'a> View<'a> {
         self.find(Index::NodesByClaimant, group)
     }
 
+    /// Its members, and the nodes that it only observes.
+    pub fn nodes_shown_in(&self, group: &str) -> impl Iterator<Item = &'a Node> + use<'a> {
+        self.nodes_in(group).chain(self.nodes_claimed_by(group).filter(|node| node.shown_group().is_some()))
+    }
+
     pub fn pods_on(&self, node: &str) -> impl Iterator<Item = &'a Pod> + use<'a> {
         self.find(Index::PodsByNode, node)
     }

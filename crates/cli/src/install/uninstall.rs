@@ -4,9 +4,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use drover_api::cloud::{Instance, InstancePhase};
-use drover_api::names::{GROUP_LABEL, HOSTS_NAMESPACE, MANAGED_BY, MANAGED_BY_LABEL, SCRIPTS_NAMESPACE};
+use drover_api::names::{
+    GROUP_LABEL, HOSTS_NAMESPACE, MANAGED_BY, MANAGED_BY_LABEL, SCRIPTS_NAMESPACE, SYSTEM_NAMESPACE,
+};
 use drover_api::operation::Operation;
 use k8s_openapi::NamespaceResourceScope;
+use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::{ConfigMap, Node, Secret, ServiceAccount};
 use k8s_openapi::api::rbac::v1::{Role, RoleBinding};
 use kube::api::{DeleteParams, ListParams};
@@ -56,6 +59,7 @@ pub(crate) async fn run(arguments: Arguments, connection: &Connection) -> Result
     arguments.consent.ask(&plan(&client, &address, arguments.purge, hands_back).await?)?;
 
     delete(&client, controller.iter().chain(&installer)).await?;
+    delete_jobs(&client).await?;
     let left_behind = match hands_back {
         true => hand_back::run(&client, &arguments.hand_back).await?,
         false => kept_agents(&client).await?,
@@ -79,6 +83,16 @@ pub(crate) async fn run(arguments: Arguments, connection: &Connection) -> Result
     terminal::result(format_args!(
         "drover is removed from {address}. Its nodes keep running. No cloud machine was deleted."
     ))
+}
+
+/// Those of a chart's hooks and of plain manifests, whose names vary.
+async fn delete_jobs(client: &Client) -> Result<()> {
+    let jobs = Api::<PartialObjectMeta<Job>>::namespaced(client.clone(), SYSTEM_NAMESPACE);
+    let listed = list_if_served(&jobs, ListParams::default()).await?.unwrap_or_default();
+    for name in listed.iter().filter(|job| is_ours(*job)).map(ResourceExt::name_any) {
+        call_if_present(format!("delete Job {name}"), jobs.delete(&name, &DeleteParams::background())).await?;
+    }
+    Ok(())
 }
 
 async fn kept_agents(client: &Client) -> Result<Vec<String>> {
@@ -143,6 +157,10 @@ async fn plan(client: &Client, address: &str, purge: bool, hands_back: bool) -> 
     } else {
         "  The CRDs, and your resources and Secrets stay, so `drover install` picks them up.".into()
     });
+    let deployment = manifests::controller("")?.stored(client).await?;
+    if let Some((namespace, release)) = deployment.as_ref().and_then(manifests::helm_release) {
+        plan.push(format!("  Helm installed it. Afterwards, run `helm uninstall {release} --namespace {namespace}`."));
+    }
     if let Some(leader) = cluster::leader(client).await? {
         plan.push(format!("  Controller {leader} is running. If it runs outside the cluster, stop it first."));
     }

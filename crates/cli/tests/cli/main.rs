@@ -1,11 +1,11 @@
 //! Tests of the `drover` program that need no cluster. The lab has those that do.
 #![cfg(test)]
 
+mod adopt;
 mod chart;
 mod check;
 mod clouds;
 mod converge;
-mod crds;
 mod dashboard;
 mod install;
 mod manual;

@@ -22,6 +22,7 @@ fn the_api_server_accepts_good_manifests_refuses_bad_ones_and_explains_them() ->
     test_with_bare_cluster(|lab| {
         lab.drover(&INSTALL)?;
         check_bad_manifests(lab)?;
+        crate::judging::check_same_verdicts(lab)?;
         check_columns_and_descriptions(lab)?;
         check_published_manifests(lab)
     })

@@ -5,7 +5,7 @@ use std::fs;
 use std::process::{Command, Output};
 
 use anyhow::{Context, Result, ensure};
-use drover_lab::{Lab, test_with_control_plane};
+use drover_lab::Lab;
 use serde_json::{Value, json};
 
 const GROUP: &str = "apiVersion: deckhouse.io/v1\nkind: NodeGroup\nmetadata:\n  name: a\nspec:\n  nodeType: Static\n";
@@ -26,11 +26,6 @@ enum Verdict {
     Refused(&'static str),
     /// kubectl takes it, and some of it is lost without a word.
     RefusedByDroverAlone(&'static str),
-}
-
-#[test]
-fn check_gives_the_verdicts_of_kubectl_and_the_api_server() -> Result<()> {
-    test_with_control_plane(|lab| lab.install_drover().and_then(|()| check_same_verdicts(lab)))
 }
 
 /// drover must be installed. Nothing is left in the cluster.

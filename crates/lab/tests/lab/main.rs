@@ -1,6 +1,7 @@
 //! Tests on a real control plane and real hosts. They are one binary, so that they link once.
 
 mod accidents;
+mod adoption;
 mod bad_input;
 mod balancer;
 mod claims;
@@ -23,6 +24,7 @@ mod monitoring;
 mod node_types;
 mod other_ways_in;
 mod packages;
+mod parting;
 mod placement;
 mod pressure;
 mod providers;

@@ -1,10 +1,11 @@
 //! The manual script, and handing over a node that has joined already.
 
 use anyhow::Result;
-use drover_lab::manifests::{static_group, static_instance};
+use drover_lab::manifests::{script, static_group, static_instance};
 use drover_lab::{Host, HostSpec, Lab, is_ready, test_with_hosts};
 use serde_json::{Value, json};
 
+use crate::rollouts::roll_out;
 use crate::support::{
     check_clean, pod_identities, run_web, set_count, start_drover, text, wait_for_phase, wait_for_reason,
     wait_until_serving,
@@ -103,6 +104,8 @@ fn joined_nodes_are_handed_over_as_they_are_and_can_then_be_retired() -> Result<
             let node = wait_until_serving(lab, host)?;
             assert_eq!(node["metadata"]["labels"]["tier"], "web");
         }
+        roll_out(lab, || kubectl.apply_all(&[script("greet", 100, "touch /etc/greeting")]))?;
+        assert!(plain.has_path("/etc/greeting")? && !plain.has_path("/etc/drover")?);
         assert_eq!((pod_identities(lab)?, kubelet_state(&plain)?, kubelet_state(&scripted)?), before);
 
         set_count(lab, "worker", 0)?;

@@ -17,14 +17,14 @@ const HASH: &str = "$6$labsalt$dU4fNAxtR01LTiNngG/Fpq8pZGPnPaHeQSihuF4w89pv1hJ2r
 const SUDO: &str = "echo 'open sesame' | sudo --stdin --reset-timestamp";
 const ODD_COMMENT: &str = "it's \"ann\" $(touch /tmp/injected) `id`";
 
-fn user(name: &str, uid: u32, spec: Value) -> Value {
+pub fn user(name: &str, uid: u32, spec: Value) -> Value {
     let mut user =
         json!({"apiVersion": "deckhouse.io/v1", "kind": "NodeUser", "metadata": {"name": name}, "spec": spec});
     user["spec"]["uid"] = uid.into();
     user
 }
 
-fn new_key(lab: &Lab, name: &str) -> Result<String> {
+pub fn new_key(lab: &Lab, name: &str) -> Result<String> {
     Command::new("ssh-keygen")
         .args(["-q", "-t", "ed25519", "-N", "", "-C", ODD_COMMENT, "-f"])
         .arg(lab.path(name))
@@ -47,7 +47,7 @@ fn ssh(lab: &Lab, host: &Host, key: &str, line: &str) -> Command {
 }
 
 /// What the command printed, or `None` if it or the login failed.
-fn as_ann(lab: &Lab, host: &Host, key: &str, line: &str) -> Result<Option<String>> {
+pub fn as_ann(lab: &Lab, host: &Host, key: &str, line: &str) -> Result<Option<String>> {
     let output = ssh(lab, host, key, line).output()?;
     Ok(output.status.success().then(|| String::from_utf8_lossy(&output.stdout).into_owned()))
 }

@@ -16,11 +16,6 @@ pub(super) fn adopter(node: &Node) -> Option<&str> {
     if let Some(Claim::Adopted(group)) = &node.claim { Some(group) } else { None }
 }
 
-/// The nodes that count towards the group's status without being its members.
-pub(super) fn observed<'a>(view: &View<'a>, group: &str) -> Vec<&'a Node> {
-    view.nodes_claimed_by(group).filter(|node| node.shown_group().is_some()).collect()
-}
-
 /// What the node would get on becoming an active member, in words.
 pub(super) fn changes(view: &View<'_>, group: &str, node: &Node) -> Vec<String> {
     let Some(terms) = view.group(group) else { return Vec::new() };
@@ -41,8 +36,8 @@ pub(super) fn changes(view: &View<'_>, group: &str, node: &Node) -> Vec<String> 
 /// Says that some of the group's nodes are only observed, and what that spares them.
 pub(super) fn report(view: &View<'_>, group: &str) -> Option<Why> {
     let is_observed = view.is_observed(group);
-    let mut nodes = Vec::from_iter(view.nodes_in(group).filter(|_| is_observed));
-    nodes.extend(observed(view, group).into_iter().filter(|node| adopter(node).is_none()));
+    let is_spared = |node: &&Node| is_observed || (node.group().is_none() && adopter(node).is_none());
+    let nodes = Vec::from_iter(view.nodes_shown_in(group).filter(is_spared));
     if nodes.is_empty() {
         return is_observed.then(|| Why::Observing { group: group.into() });
     }

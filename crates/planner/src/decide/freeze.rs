@@ -37,7 +37,7 @@ pub(super) fn among(freezes: &[Freeze], machine: &Machine<'_>) -> Option<Why> {
     freezes.iter().find(holds).map(|freeze| Why::Reported(freeze.explained()))
 }
 
-fn covers(freeze: &Freeze, node: &Node) -> bool {
+pub(crate) fn covers(freeze: &Freeze, node: &Node) -> bool {
     let has_label = |label: &String| {
         label.split_once('=').is_some_and(|(key, value)| node.labels.get(key).is_some_and(|it| it == value))
     };

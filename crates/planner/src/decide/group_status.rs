@@ -26,7 +26,7 @@ pub(super) fn plan<'a>(
 ) -> Option<Action> {
     let (name, old) = (name(&group.metadata), group.status.clone().unwrap_or_default());
     let serving: Vec<Machine<'a>> = view.nodes_in(name).map(|node| Machine::of_node(view, node)).collect();
-    let shown = Vec::from_iter(view.nodes_in(name).chain(adoption::observed(view, name)));
+    let shown = Vec::from_iter(view.nodes_shown_in(name));
     let without_node = view
         .hosts_in(name)
         .map(|host| Machine::of_host(view, host))

@@ -12,7 +12,7 @@ mod csr;
 mod deletion;
 mod drain;
 mod fleet;
-mod freeze;
+pub(crate) mod freeze;
 mod gate;
 mod group;
 mod group_status;

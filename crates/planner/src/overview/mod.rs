@@ -12,12 +12,12 @@ use drover_api::gate::{GateSpec, Pool};
 use drover_api::host::Host;
 use drover_api::names::DRAINED_ANNOTATION;
 use drover_api::operation::{Cause, Operation, OperationType, Phase};
-use drover_api::repair::Freeze;
 use drover_api::static_instance::{self, StaticInstance};
 use drover_api::status::Condition;
 use jiff::Timestamp;
 
 pub use self::problems::{NodeProblem, Problem};
+use crate::decide;
 use crate::object::{Kind, Node, created, name};
 use crate::view::View;
 
@@ -149,18 +149,11 @@ fn members(view: &View, groups: &BTreeMap<String, NodeGroupStatus>, gate: &GateS
     let member = |group: &String, node: &Node| {
         let state = NodeState::of(node, planned.contains(&node.id.name));
         let address = node.addresses.first().cloned().unwrap_or_default();
-        let is_frozen = gate.freezes.iter().any(|freeze| covers(freeze, group, node));
+        let is_frozen =
+            gate.freezes.iter().any(|freeze| node.group().is_some() && decide::freeze::covers(freeze, node));
         (node.id.name.clone(), Member { group: group.clone(), state, is_frozen, address })
     };
-    groups.keys().flat_map(|group| view.nodes_in(group).map(move |node| member(group, node))).collect()
-}
-
-fn covers(freeze: &Freeze, group: &str, node: &Node) -> bool {
-    let domain = freeze.domain.as_ref().and_then(|label| label.split_once('='));
-    let span = freeze.lost_from.as_ref().zip(freeze.lost_until.as_ref());
-    freeze.group.as_ref().is_none_or(|frozen| frozen == group)
-        && domain.is_none_or(|(key, value)| node.labels.get(key).is_some_and(|it| it == value))
-        && span.is_none_or(|(from, until)| node.has_failed() && (from.0..=until.0).contains(&node.readiness_since))
+    groups.keys().flat_map(|group| view.nodes_shown_in(group).map(move |node| member(group, node))).collect()
 }
 
 fn agents(view: &View) -> BTreeMap<(String, String), u32> {

@@ -20,6 +20,7 @@ Left out: SSH, the agent, containerd, the kubelet, running containers, `./dev ss
 const NEXT_WITH_HOSTS: &str = r#"
 Try next:
   ./dev drover status
+  ./dev dashboard
   ./dev kubectl get nodegroups,staticinstances,nodes
   ./dev kubectl exec deploy/web -- hostname
   ./dev kubectl patch nodegroup worker --type merge -p '{"spec":{"staticInstances":{"count":4}}}'
@@ -33,6 +34,7 @@ Try next:
 const NEXT_WITHOUT_HOSTS: &str = r#"
 Try next:
   ./dev drover status
+  ./dev dashboard
   ./dev kubectl patch nodegroup worker --type merge -p '{"spec":{"nodeTemplate":{"labels":{"tier":"gold"}}}}'
   ./dev kubectl get nodes --show-labels
   ./dev down"#;

@@ -74,6 +74,10 @@ enum Action {
         #[arg(value_parser = clap::value_parser!(u32).range(1..))]
         count: u32,
     },
+    /// Join a host with kubeadm, without drover
+    JoinKubeadm { host: String },
+    /// Serve the dashboard on this machine's loopback
+    Dashboard,
     /// Print the controller's log, the hosts' journals and the Operations
     Report,
     /// Fetch and build all that labs need, so that no test has to
@@ -144,6 +148,12 @@ fn run(name: &str, action: Action) -> Result<()> {
         }
         Action::JoinPlain { host } => find(&running()?, &host)?.join_plain(),
         Action::Simulate { group, count } => running()?.simulate_nodes(&group, count),
+        Action::Dashboard => {
+            let dashboard = drover_lab::browser::Dashboard::start(&running()?, &[])?;
+            println!("{}", dashboard.relay()?);
+            dashboard.wait()
+        }
+        Action::JoinKubeadm { host } => find(&running()?, &host)?.join_with_kubeadm(),
         Action::Report => running().map(|lab| print!("{}", lab.report())),
         Action::Prepare => drover_lab::prepare_assets(Mode::available()),
         Action::Power { host } => find(&lab, &host)?.supply_power(),
