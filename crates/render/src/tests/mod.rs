@@ -1,3 +1,4 @@
+mod adopted;
 mod manifests;
 
 use std::collections::BTreeMap;

@@ -43,6 +43,7 @@ pub fn at_rest(cluster: &Cluster) -> Verdict {
                 && it.partial_revision.is_none()
                 && it.pending_restarts.is_empty()
                 && it.pending_disruption.is_none()
+                && it.agent.as_ref().is_some_and(|program| program.sha256 == store.stored_agent())
         });
         Rule::Converges.require(is_as_declared, || format!("{name} lacks {target:?}: {host:?}"))?;
     }

@@ -2,12 +2,15 @@
 
 use std::collections::BTreeMap;
 
+use drover_api::agent_life::{AgentProgram, RefusedUpgrade};
+use drover_api::agent_store::read_index;
 use drover_api::host::{Credentials, Host, HostStatus, RunKind};
 use drover_api::join_request::{JoinRequest, JoinRequestSpec};
 use drover_api::names;
 use drover_api::status::{Reason, time};
 use drover_planner::object::{
-    Account, CLIENT_SIGNER, CertificateRequest, Csr, GroupRole, Kind, Published, SERVING_SIGNER,
+    Account, CLIENT_SIGNER, CertificateRequest, Csr, GroupRole, Kind, Object, Published, SERVING_SIGNER, Source,
+    SourceData,
 };
 use jiff::{SignedDuration, Timestamp};
 
@@ -19,6 +22,8 @@ use super::{Server, Store, named};
 const TOKEN_LIFE: SignedDuration = SignedDuration::from_mins(30);
 const RENEW_WITH_LEFT: SignedDuration = SignedDuration::from_mins(5);
 const RETRY: SignedDuration = SignedDuration::from_secs(30);
+/// The digest of the one agent that fails its trial.
+pub const BROKEN_AGENT: &str = "bad";
 
 pub(super) struct Agent {
     pub join_id: String,
@@ -49,6 +54,14 @@ impl UserData {
 impl Store {
     pub fn account(&self, node: &str, join_id: &str) -> Option<&Account> {
         self.get::<Account>(&names::agent_account(node)).filter(|account| account.join_id == join_id)
+    }
+
+    /// The digest of the agent that is installed in the cluster.
+    pub fn stored_agent(&self) -> String {
+        let index = self
+            .of_kind(Kind::Source(Source::AgentIndex))
+            .find_map(|it| if let Object::Source(index) = it { Some(index) } else { None });
+        index.and_then(|it| read_index(&it.files).remove("amd64")).map(|build| build.sha256).unwrap_or_default()
     }
 
     fn host(&self, node: &str, join_id: &str) -> Option<&Host> {
@@ -121,6 +134,8 @@ impl Server {
         let agent = self.agent.get_or_insert_with(fresh);
         let expires_at = time(store.now + TOKEN_LIFE);
         agent.status.credentials = Some(Credentials { account_uid: account.id.uid.clone(), expires_at });
+        agent.status.agent =
+            Some(AgentProgram { architecture: "amd64".into(), sha256: store.stored_agent(), refused: None });
         store.edit(node, |host: &mut Host| host.status = Some(agent.status.clone()));
         Ok(())
     }
@@ -146,6 +161,14 @@ impl Server {
         }
         (agent.status.boot_id, agent.status.disk_failure) = (Some(self.boot_id.to_string()), disk_failure);
         agent.status.grants_id = host.spec.grants.as_deref().map(drover_api::bundle::grants_id);
+        match host.spec.upgrade.clone().zip(agent.status.agent.as_mut()) {
+            Some((order, program)) if order.sha256 == BROKEN_AGENT => {
+                program.refused =
+                    Some(RefusedUpgrade { id: order.id, reason: Reason::new("AgentUpgradeFailed", "it crashed") });
+            }
+            Some((order, program)) => program.sha256 = order.sha256,
+            None => {}
+        }
         let is_joining = host.spec.run.as_ref().is_some_and(|order| order.kind == RunKind::Join);
         let wanted =
             host.spec.revision.as_ref().filter(|it| is_joining && agent.status.applied_revision.as_ref() != Some(it));

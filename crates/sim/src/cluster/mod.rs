@@ -25,7 +25,7 @@ use drover_api::status::Reason;
 use drover_planner::object::{Id, Source, SourceData};
 use jiff::{SignedDuration, Timestamp};
 
-pub use self::agent::certificate_request;
+pub use self::agent::{BROKEN_AGENT, certificate_request};
 pub use self::cloud::{ARM, Cloud, DOOMED, DUD, LARGE, SMALL};
 pub use self::cloud_user::{CLUSTER_UID, PROVIDER, ZONES};
 pub use self::deployment::Deployment;
@@ -91,9 +91,13 @@ impl Cluster {
         cluster.describe(Source::KubeDnsService, "10.96.0.10");
         cluster.describe_in_file(Source::RootCa, "ca.crt", AUTHORITY);
         cluster.describe_in_file(Source::Corefile, "Corefile", "kubernetes cluster.local in-addr.arpa {");
-        cluster.describe_in_file(Source::AgentIndex, "amd64", r#"{"sha256":"00","size":1,"chunks":[]}"#);
+        cluster.install_agent("00");
         cluster.store.put(SourceData::values(Source::InstanceDefinition, Vec::new()));
         cluster
+    }
+
+    pub fn install_agent(&mut self, sha256: &str) {
+        self.describe_in_file(Source::AgentIndex, "amd64", &format!(r#"{{"sha256":"{sha256}","size":1,"chunks":[]}}"#));
     }
 
     pub fn describe(&mut self, source: Source, value: &str) {

@@ -82,6 +82,15 @@ impl Cluster {
         self.store.edit(names::SINGLETON, |policy: &mut NodePolicy| policy.spec = spec);
     }
 
+    /// A policy of the group's name, which adopts the nodes with that label, or all.
+    pub fn adopt(&mut self, group: &str, label: Option<&str>, mode: &str) {
+        let selector = serde_json::json!({"matchExpressions": Vec::from_iter(label.map(|key| serde_json::json!({"key": key, "operator": "Exists"})))});
+        let spec = serde_json::json!({"nodeGroups": [group], "mode": mode, "adopt": selector});
+        let spec: NodePolicySpec = serde_json::from_value(spec).expect("the mode is one of the two");
+        self.store.create(NodePolicy::new(group, spec.clone()));
+        self.store.edit(group, |policy: &mut NodePolicy| policy.spec = spec);
+    }
+
     pub fn set_cluster_budget(&mut self, nodes: Option<usize>) {
         let budget = nodes.and_then(|nodes| serde_json::from_value(serde_json::json!({"maxUnavailable": nodes})).ok());
         self.store.edit(names::SINGLETON, |fleet: &mut FleetConfig| fleet.spec.budget = budget);

@@ -78,7 +78,10 @@ fn heal(sim: &mut Sim) -> Verdict {
     (sim.cluster.workload.min_available, sim.cluster.deployment.is_broken) = (0, false);
     sim.cluster.failing_probes.clear();
     GROUPS.iter().for_each(|group| sim.cluster.edit_group(group, |spec| (spec.chaos, spec.disruptions) = (None, None)));
-    sim.cluster.store.delete(Kind::Policy, names::SINGLETON);
+    GROUPS.iter().chain([&names::SINGLETON]).for_each(|name| sim.cluster.store.delete(Kind::Policy, name));
+    if sim.cluster.store.stored_agent() == crate::cluster::BROKEN_AGENT {
+        sim.cluster.install_agent("03");
+    }
     let names: Vec<String> = sim.cluster.servers.keys().cloned().collect();
     for server in sim.cluster.servers.values_mut() {
         server.power_on();

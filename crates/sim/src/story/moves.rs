@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::{CONTROL, GROUPS, LEGACY, MANUAL, POOL};
 use crate::Sim;
-use crate::cluster::{ASKS_APPROVAL, Ailment, Bmc, Cluster, FAILS, Server, ZONE_KEY};
+use crate::cluster::{ASKS_APPROVAL, Ailment, BROKEN_AGENT, Bmc, Cluster, FAILS, Server, ZONE_KEY};
 use crate::rng::Rng;
 
 /// What a move is made with.
@@ -64,6 +64,8 @@ const REPERTOIRE: &[Move] = &[
     (2, "run the join script", |sim, it| run_join_script(&mut sim.cluster, it.group)),
     (1, "run the clean-up script", |sim, it| run_cleanup_script(&mut sim.cluster, it.server)),
     (2, "hand over", |sim, it| sim.cluster.apply_instance([LEGACY, CONTROL][it.number % 2])),
+    (2, "adopt or observe", |sim, it| sim.cluster.adopt(it.group, None, ["Active", "Observe"][it.number % 2])),
+    (2, "install an agent", |sim, it| sim.cluster.install_agent(["01", "02", BROKEN_AGENT][it.number % 3])),
     (1, "relabel", |sim, it| relabel_member(&mut sim.cluster, it)),
     (2, "label and taint", |sim, it| sim.cluster.mark_as_foreign(it.server)),
     (2, "cordon", |sim, it| sim.cluster.cordon(it.server)),

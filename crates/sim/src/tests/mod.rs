@@ -1,6 +1,8 @@
 //! Random stories, and short scenarios for single decisions. The checker watches every step of both.
 
 mod admission;
+mod adoption;
+mod agents;
 mod autoscaling;
 mod certificates;
 mod cloud_static;
