@@ -139,6 +139,7 @@ spec:
                   - status
                   - type
                   type: object
+                  x-kubernetes-preserve-unknown-fields: true
                 type: array
               measured:
                 description: The size is that of a real node.
@@ -181,10 +182,12 @@ spec:
                     minimum: 0.0
                     type: integer
                 type: object
+                x-kubernetes-preserve-unknown-fields: true
               sizeOf:
                 description: A digest of the spec that the size belongs to.
                 type: string
             type: object
+            x-kubernetes-preserve-unknown-fields: true
         required:
         - spec
         title: AwsInstanceClass

@@ -102,6 +102,25 @@ spec:
               group:
                 description: The NodeGroup.
                 type: string
+              handBack:
+                description: "`drover uninstall` tells the agent to leave the node able to run alone, and to remove itself."
+                properties:
+                  apiEndpoint:
+                    description: >-
+                      The URL at which the kubelet is to reach the API server from now on. Unset, the
+                      one that the cluster publishes.
+                    type: string
+                  id:
+                    description: The agent tries each ID once.
+                    type: string
+                  selfSigned:
+                    description: >-
+                      The kubelet signs its own serving certificate from now on, and so needs nobody
+                      to approve its renewal.
+                    type: boolean
+                required:
+                - id
+                type: object
               identity:
                 description: Which machine this is.
                 properties:
@@ -136,8 +155,8 @@ spec:
                     type: string
                   keepsKubelet:
                     description: >-
-                      The node joined by other means and keeps its own kubelet and runtime
-                      configuration.
+                      The node joined by other means, so it gets only the built-in steps that a
+                      NodePolicy's takeOver names.
                     type: boolean
                   machine:
                     description: The cloud machine, if drover made it. Its Instance is restored from this.
@@ -268,6 +287,19 @@ spec:
                 - kind
                 - orderedAt
                 type: object
+              upgrade:
+                description: Tells the agent to replace itself.
+                properties:
+                  id:
+                    description: The agent tries each ID once.
+                    type: string
+                  sha256:
+                    description: The digest of a program that `drover install` has stored.
+                    type: string
+                required:
+                - id
+                - sha256
+                type: object
             required:
             - group
             - identity
@@ -275,6 +307,49 @@ spec:
           status:
             description: What the agent reports. It writes when something changes, never on a timer.
             properties:
+              agent:
+                description: Which build of it.
+                properties:
+                  architecture:
+                    description: amd64 or arm64.
+                    maxLength: 16
+                    type: string
+                  refused:
+                    description: The last upgrade that was tried and given up.
+                    properties:
+                      id:
+                        description: The order's ID.
+                        maxLength: 63
+                        type: string
+                      reason:
+                        description: What went wrong.
+                        properties:
+                          code:
+                            description: The cause, as one CamelCase word.
+                            maxLength: 64
+                            type: string
+                          message:
+                            description: What is in the way, and what to do about it.
+                            maxLength: 1000
+                            type: string
+                        required:
+                        - code
+                        - message
+                        type: object
+                    required:
+                    - id
+                    - reason
+                    type: object
+                  sha256:
+                    description: >-
+                      The digest of the program that is installed. One on trial reports that of the
+                      one before it.
+                    maxLength: 64
+                    type: string
+                required:
+                - architecture
+                - sha256
+                type: object
               agentVersion:
                 description: The agent's version.
                 maxLength: 63
@@ -354,6 +429,45 @@ spec:
                 description: A digest of the spec's grants, once all other access is gone.
                 maxLength: 16
                 type: string
+              handBack:
+                description: The answer to the spec's handBack.
+                properties:
+                  failure:
+                    description: Why the agent stays. Unset, it is gone.
+                    properties:
+                      code:
+                        description: The cause, as one CamelCase word.
+                        maxLength: 64
+                        type: string
+                      message:
+                        description: What is in the way, and what to do about it.
+                        maxLength: 1000
+                        type: string
+                    required:
+                    - code
+                    - message
+                    type: object
+                  id:
+                    description: The order's ID.
+                    maxLength: 63
+                    type: string
+                  notes:
+                    description: What else the host's owner should know.
+                    items:
+                      maxLength: 1000
+                      type: string
+                    maxItems: 16
+                    type: array
+                  users:
+                    description: The accounts that drover made, and that stay.
+                    items:
+                      maxLength: 32
+                      type: string
+                    maxItems: 4096
+                    type: array
+                required:
+                - id
+                type: object
               kernel:
                 description: The release of the running kernel.
                 maxLength: 65

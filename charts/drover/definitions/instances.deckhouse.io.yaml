@@ -170,6 +170,7 @@ spec:
                 - lastUpdateTime
                 - phase
                 type: object
+                x-kubernetes-preserve-unknown-fields: true
               failure:
                 description: Why it never became a node.
                 properties:
@@ -197,11 +198,13 @@ spec:
                     - code
                     - message
                     type: object
+                    x-kubernetes-preserve-unknown-fields: true
                 required:
                 - at
                 - inputs
                 - reason
                 type: object
+                x-kubernetes-preserve-unknown-fields: true
               machine:
                 description: The machine, once the cloud has named it.
                 properties:
@@ -219,6 +222,7 @@ spec:
                 - id
                 - providerID
                 type: object
+                x-kubernetes-preserve-unknown-fields: true
               nodeRef:
                 description: Its Node, once that takes pods.
                 properties:
@@ -230,6 +234,7 @@ spec:
                 required:
                 - name
                 type: object
+                x-kubernetes-preserve-unknown-fields: true
               reason:
                 description: What it waits for.
                 properties:
@@ -245,6 +250,7 @@ spec:
                 - code
                 - message
                 type: object
+                x-kubernetes-preserve-unknown-fields: true
               seenWith:
                 description: >-
                   A digest of the CloudProvider and its Secret with which the cloud has shown the
@@ -255,6 +261,7 @@ spec:
                 format: date-time
                 type: string
             type: object
+            x-kubernetes-preserve-unknown-fields: true
         required:
         - spec
         title: Instance

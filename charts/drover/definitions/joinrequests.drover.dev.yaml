@@ -31,8 +31,8 @@ spec:
     schema:
       openAPIV3Schema:
         description: >-
-          A host's request to join a group, made by the manual script. It is removed
-          within minutes.
+          A host's request to join a group, made by the manual script or the agent's
+          installer. It is removed within minutes.
         properties:
           spec:
             description: What the host asks for.
@@ -86,7 +86,9 @@ spec:
                 - routeAddress
                 type: object
               group:
-                description: The NodeGroup. Admission ties it to the script's token.
+                description: >-
+                  The NodeGroup. Admission ties it to the script's token. Only the installer's
+                  pod on an adopted node leaves it out.
                 maxLength: 63
                 minLength: 1
                 type: string
@@ -105,9 +107,11 @@ spec:
                 type: string
             required:
             - facts
-            - group
             - publicKey
             type: object
+            x-kubernetes-validations:
+            - message: a request for an Instance must name its group
+              rule: has(self.group) || !has(self.instance)
           status:
             description: The controller's answer.
             properties:

@@ -107,8 +107,10 @@ spec:
                   - status
                   - type
                   type: object
+                  x-kubernetes-preserve-unknown-fields: true
                 type: array
             type: object
+            x-kubernetes-preserve-unknown-fields: true
         required:
         - spec
         title: NodeGroupConfiguration

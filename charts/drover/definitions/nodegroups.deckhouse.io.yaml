@@ -774,6 +774,7 @@ spec:
                     description: What is wrong, if anything is.
                     type: string
                 type: object
+                x-kubernetes-preserve-unknown-fields: true
               conditions:
                 description: The aspects of the group's state, each with its cause.
                 items:
@@ -802,6 +803,7 @@ spec:
                   - status
                   - type
                   type: object
+                  x-kubernetes-preserve-unknown-fields: true
                 type: array
               desired:
                 default: 0
@@ -836,6 +838,7 @@ spec:
                     - code
                     - message
                     type: object
+                    x-kubernetes-preserve-unknown-fields: true
                   retry:
                     description: The annotation drover.dev/retry at the time. Another value ends the halt.
                     type: string
@@ -851,6 +854,7 @@ spec:
                 - reason
                 - revision
                 type: object
+                x-kubernetes-preserve-unknown-fields: true
               error:
                 default: ""
                 description: What is wrong with the group, if anything is.
@@ -879,6 +883,7 @@ spec:
                     - code
                     - message
                     type: object
+                    x-kubernetes-preserve-unknown-fields: true
                   retry:
                     description: The annotation drover.dev/retry at the time. Another value ends the halt.
                     type: string
@@ -894,6 +899,7 @@ spec:
                 - reason
                 - revision
                 type: object
+                x-kubernetes-preserve-unknown-fields: true
               instances:
                 default: 0
                 description: Hosts and machines that the group holds, whether or not they are nodes yet.
@@ -944,6 +950,7 @@ spec:
                       - code
                       - message
                       type: object
+                      x-kubernetes-preserve-unknown-fields: true
                     zone:
                       description: Its zone.
                       type: string
@@ -953,6 +960,7 @@ spec:
                   - reason
                   - zone
                   type: object
+                  x-kubernetes-preserve-unknown-fields: true
                 type: array
               max:
                 default: 0
@@ -970,7 +978,7 @@ spec:
                 type: integer
               nodes:
                 default: 0
-                description: Members.
+                description: Members, and the nodes that the group only observes.
                 format: int32
                 maximum: 2147483647.0
                 minimum: 0.0
@@ -1010,6 +1018,7 @@ spec:
                 minimum: 0.0
                 type: integer
             type: object
+            x-kubernetes-preserve-unknown-fields: true
         required:
         - spec
         title: NodeGroup

@@ -18,6 +18,9 @@ spec:
     - jsonPath: .spec.nodeGroups
       name: NodeGroups
       type: string
+    - jsonPath: .spec.mode
+      name: Mode
+      type: string
     - jsonPath: .status.conditions[?(@.type=='Effective')].status
       name: Effective
       type: string
@@ -34,6 +37,63 @@ spec:
           spec:
             description: The settings, and where they apply.
             properties:
+              adopt:
+                description: >-
+                  Selects nodes that are in no group, now and later. They are only observed,
+                  unless this very policy says Active.
+                properties:
+                  matchExpressions:
+                    description: Requirements that must all hold.
+                    items:
+                      properties:
+                        key:
+                          description: The label.
+                          maxLength: 317
+                          pattern: >-
+                            ^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                          type: string
+                        operator:
+                          description: How the label is compared with the values.
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          description: The values for In and NotIn.
+                          items:
+                            maxLength: 63
+                            pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                            type: string
+                          maxItems: 256
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                      x-kubernetes-validations:
+                      - message: In and NotIn need values; Exists and DoesNotExist take none
+                        rule: >-
+                          (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) >
+                          0)
+                    maxItems: 64
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      maxLength: 63
+                      pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                      type: string
+                    description: Labels that must all be present, with these values.
+                    maxProperties: 64
+                    type: object
+                    x-kubernetes-validations:
+                    - message: >-
+                        a key must be NAME or DOMAIN/NAME, where NAME has at most 63 letters, digits,
+                        '-', '_' and '.', and begins and ends with a letter or digit
+                      messageExpression: "'%s: a key must be NAME or DOMAIN/NAME, where NAME has at most 63 letters, digits, \\'-\\', \\'_\\' and \\'.\\', and begins and ends with a letter or digit'.format([self.filter(key, !key.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$') || key.matches('^[^/]{254}'))[0]])"
+                      rule: "!self.exists(key, !key.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$') || key.matches('^[^/]{254}'))"
+                type: object
               budget:
                 description: How many nodes may be out of service.
                 properties:
@@ -249,6 +309,14 @@ spec:
                 x-kubernetes-validations:
                 - message: "the kubelet would not start: give each signal of evictionSoft an entry in evictionSoftGracePeriod"
                   rule: "!has(self.evictionSoft) || (has(self.evictionSoftGracePeriod) && self.evictionSoft.all(it, it in self.evictionSoftGracePeriod))"
+              mode:
+                description: >-
+                  Active, the default, or Observe, in which drover starts no work on the groups
+                  and only reports.
+                enum:
+                - Active
+                - Observe
+                type: string
               nodeGroups:
                 description: The NodeGroups that it is for; '*' is all of them.
                 items:
@@ -300,7 +368,7 @@ spec:
                         pattern: ^([0-9]+([.][0-9]+)?(ms|s|m|h))+$
                         type: string
                       packages:
-                        description: The packages to upgrade. Unset, all but containerd.
+                        description: The packages to upgrade. Unset, all but the runtime's and Kubernetes' own.
                         items:
                           maxLength: 128
                           pattern: ^[A-Za-z0-9]([-A-Za-z0-9_.+]*[A-Za-z0-9+])?$
@@ -488,9 +556,36 @@ spec:
                     pattern: ^([0-9]+([.][0-9]+)?(ms|s|m|h))+$
                     type: string
                 type: object
+              takeOver:
+                description: >-
+                  The built-in steps that also run on nodes that drover did not join. Each is off
+                  unless it is true.
+                properties:
+                  apiBalancer:
+                    description: nginx on loopback, between the kubelet and the API servers.
+                    type: boolean
+                  kubelet:
+                    description: >-
+                      The kubelet's program. It keeps its flags, configuration and static pods;
+                      spec.kubelet is laid over them.
+                    type: boolean
+                  os:
+                    description: >-
+                      Swap, modules, sysctls, packages, the journal, the proxy and CAs; and switching
+                      automatic updates off.
+                    type: boolean
+                  runtime:
+                    description: >-
+                      containerd's package and configuration. Changing this drains and reboots each
+                      node.
+                    type: boolean
+                type: object
             required:
             - nodeGroups
             type: object
+            x-kubernetes-validations:
+            - message: "a node is adopted into one group: with adopt, name exactly one in nodeGroups"
+              rule: "!has(self.adopt) || (size(self.nodeGroups) == 1 && self.nodeGroups[0] != '*')"
           status:
             description: The status of a kind that has nothing else to report.
             properties:

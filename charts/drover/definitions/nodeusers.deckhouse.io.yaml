@@ -124,6 +124,7 @@ spec:
                   - status
                   - type
                   type: object
+                  x-kubernetes-preserve-unknown-fields: true
                 type: array
               errors:
                 additionalProperties:
@@ -131,6 +132,7 @@ spec:
                 description: By node, why the account is not as declared there. It lists at most 16 nodes.
                 type: object
             type: object
+            x-kubernetes-preserve-unknown-fields: true
         required:
         - spec
         title: NodeUser

@@ -130,6 +130,7 @@ spec:
                   - status
                   - type
                   type: object
+                  x-kubernetes-preserve-unknown-fields: true
                 type: array
               measured:
                 description: The size is that of a real node.
@@ -172,10 +173,12 @@ spec:
                     minimum: 0.0
                     type: integer
                 type: object
+                x-kubernetes-preserve-unknown-fields: true
               sizeOf:
                 description: A digest of the spec that the size belongs to.
                 type: string
             type: object
+            x-kubernetes-preserve-unknown-fields: true
         required:
         - spec
         title: OpenStackInstanceClass

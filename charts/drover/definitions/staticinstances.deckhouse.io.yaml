@@ -157,6 +157,7 @@ spec:
                 - since
                 - step
                 type: object
+                x-kubernetes-preserve-unknown-fields: true
               conditions:
                 description: "`Ready` is True while the host is a Ready node. `Error` is True while something is wrong."
                 items:
@@ -185,6 +186,7 @@ spec:
                   - status
                   - type
                   type: object
+                  x-kubernetes-preserve-unknown-fields: true
                 type: array
               currentStatus:
                 description: The phase, and when it began.
@@ -208,6 +210,7 @@ spec:
                 - lastUpdateTime
                 - phase
                 type: object
+                x-kubernetes-preserve-unknown-fields: true
               facts:
                 description: What the host said of itself when it was last inspected.
                 properties:
@@ -256,6 +259,7 @@ spec:
                 - operatingSystem
                 - routeAddress
                 type: object
+                x-kubernetes-preserve-unknown-fields: true
               handledReuse:
                 description: The last value of the drover.dev/reuse annotation that was acted on.
                 type: string
@@ -280,9 +284,11 @@ spec:
                     - code
                     - message
                     type: object
+                    x-kubernetes-preserve-unknown-fields: true
                 required:
                 - joinID
                 type: object
+                x-kubernetes-preserve-unknown-fields: true
               nodeRef:
                 description: The host's Node and Host.
                 properties:
@@ -294,6 +300,7 @@ spec:
                 required:
                 - name
                 type: object
+                x-kubernetes-preserve-unknown-fields: true
               pinned:
                 description: The SSH host keys seen at first contact.
                 properties:
@@ -312,6 +319,7 @@ spec:
                 required:
                 - address
                 type: object
+                x-kubernetes-preserve-unknown-fields: true
               powerControl:
                 description: >-
                   Whether the BMC can be used. It is asked once when the host joins or its
@@ -332,6 +340,7 @@ spec:
                     - code
                     - message
                     type: object
+                    x-kubernetes-preserve-unknown-fields: true
                   inputs:
                     description: A digest of the settings that were tried.
                     type: string
@@ -347,9 +356,11 @@ spec:
                         description: The system's UUID.
                         type: string
                     type: object
+                    x-kubernetes-preserve-unknown-fields: true
                 required:
                 - inputs
                 type: object
+                x-kubernetes-preserve-unknown-fields: true
               reason:
                 description: What the host waits for, or what is wrong with it.
                 properties:
@@ -365,6 +376,7 @@ spec:
                 - code
                 - message
                 type: object
+                x-kubernetes-preserve-unknown-fields: true
               releasedAt:
                 description: >-
                   When the host last left a group. Hosts that have been free for longer are
@@ -395,6 +407,7 @@ spec:
                     - code
                     - message
                     type: object
+                    x-kubernetes-preserve-unknown-fields: true
                   failures:
                     description: How many tries in a row have failed.
                     format: int64
@@ -409,7 +422,9 @@ spec:
                 - failures
                 - inputs
                 type: object
+                x-kubernetes-preserve-unknown-fields: true
             type: object
+            x-kubernetes-preserve-unknown-fields: true
         required:
         - spec
         title: StaticInstance

@@ -42,7 +42,7 @@ pub fn run(node_name: String) -> Result<()> {
 
 fn enter_host() -> Result<()> {
     let refused = |cause: &dyn std::fmt::Display| {
-        let cure = "its pod must be privileged, with hostPID and hostNetwork";
+        let cure = "its pod needs hostPID and the securityContext that `drover adopt` gives it";
         Failure::new("NotOnHost", format!("the installer cannot enter the host ({cause}); {cure}"))
     };
     if fs::read_link(HOST_MOUNTS).map_err(|it| refused(&it))? == fs::read_link("/proc/self/ns/mnt").unwrap_or_default()

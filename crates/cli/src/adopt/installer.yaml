@@ -61,5 +61,11 @@ spec:
           env: [{name: NODE, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}]
           resources:
             requests: {cpu: 1m, memory: 16Mi}
-          securityContext: {privileged: true, runAsUser: 0}
+          # Enough to enter the host's mounts, which makes it root there.
+          securityContext:
+            runAsUser: 0
+            capabilities: {add: [SYS_ADMIN, SYS_CHROOT, SYS_PTRACE]}
+            appArmorProfile: {type: Unconfined}
+            seccompProfile: {type: Unconfined}
+            seLinuxOptions: {type: spc_t}
           terminationMessagePolicy: FallbackToLogsOnError

@@ -10,7 +10,6 @@ use drover_api::names;
 use drover_api::status::{Reason, time};
 use drover_planner::object::{
     Account, CLIENT_SIGNER, CertificateRequest, Csr, GroupRole, Kind, Object, Published, SERVING_SIGNER, Source,
-    SourceData,
 };
 use jiff::{SignedDuration, Timestamp};
 
