@@ -305,6 +305,11 @@ impl Client {
     }
 }
 
+/// Whether an API server of this cluster answers at `url`.
+pub fn try_endpoint(api: &ApiAccess, url: &str) -> Result<()> {
+    Client::new(&ApiAccess { endpoints: vec![url.trim_end_matches('/').into()], ..api.clone() }).server_time().map(drop)
+}
+
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Version {

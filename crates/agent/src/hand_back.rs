@@ -11,19 +11,19 @@ use drover_api::bundle::{
     KUBELET_CONFIGURATION_PATH, KUBELET_DROP_IN_PATH, KUBELET_PROGRAM_PATH, KUBELET_UNIT, MASTER_KUBECONFIG_PATH,
     Trigger, UPSTREAMS_PATH,
 };
-use drover_api::host::ApiServers;
-use drover_api::settings::ApiAccess;
+use drover_api::host::{ApiServers, HostStatus};
 use serde_json::Value;
 use tracing::info;
 
-use crate::apply::adopted::BALANCER_FLAG;
+use crate::apply::adopted::{self, BALANCER_FLAG};
 use crate::apply::stored::{self, Stored};
 use crate::balancer::Known;
-use crate::client::Client;
+use crate::client::{self, Client};
 use crate::failure::{Failure, Result};
 use crate::ledger::{self, Ledger, WantedFile};
 use crate::state::{self, BUNDLE_LEDGER_PATH, State, TOKEN_PATH};
 use crate::system::{files, packages, systemd};
+use crate::token::Token;
 use crate::{clean, join, users};
 
 const FIXED_UPSTREAMS_PATH: &str = "/etc/drover/api-servers.conf";
@@ -51,15 +51,30 @@ pub fn hand_back(state: &State, order: &HandBackOrder) -> Result<HandBackAnswer>
     Ok(answer)
 }
 
-/// For a host that `drover uninstall` did not reach.
+/// For a host that `drover uninstall` did not reach, or that leaves alone.
 pub fn by_hand(order: &HandBackOrder) -> Result<()> {
     let state = State::load()?.ok_or_else(crate::not_joined)?;
+    let mut client = Client::new(&state.api);
+    client.follow_balancer();
+    let token = Token::load().map(|token| client.set_token(&token.secret));
     clean::stop_agent()?;
-    let answer = hand_back(&state, order)?;
+    let answer = hand_back(&state, order).inspect_err(|_| drop(systemd::restart(join::AGENT_UNIT)))?;
     answer.notes.iter().for_each(|note| info!("{note}"));
     answer.users.iter().for_each(|user| info!("the account {user} stays"));
     info!("the agent is removed, and this node runs by itself");
+    if let Err(failure) = token.and_then(|()| report(&client, &state, &answer)) {
+        info!("the cluster was not told, which is right if drover is uninstalled: {}", failure.reason.message);
+    }
     Ok(())
+}
+
+/// Says on the Host, if there still is one, that its agent is gone.
+pub fn report(client: &Client, state: &State, answer: &HandBackAnswer) -> Result<()> {
+    let host = client.observe_host(&state.node_name)?.host.filter(|host| host.spec.identity.join_id == state.join_id);
+    host.map_or(Ok(()), |mut host| {
+        let status = HostStatus { hand_back: Some(answer.clone()), ..host.status.clone().unwrap_or_default() };
+        client.replace_status(&mut host, status)
+    })
 }
 
 struct Node<'a> {
@@ -89,13 +104,15 @@ impl Node<'_> {
 
     /// Leads the kubelet past the balancer, whose list nobody will keep. Returns whether it needs it all the same.
     fn find_own_way(&mut self, order: &HandBackOrder) -> Result<bool> {
-        if self.state.kept_kubelet.is_some() || !self.owns(MASTER_KUBECONFIG_PATH) {
+        if !self.owns(MASTER_KUBECONFIG_PATH) {
+            return Ok(false);
+        }
+        let is_adopted = self.state.kept_kubelet.is_some();
+        if is_adopted && order.api_endpoint.is_none() && adopted::try_own_endpoint(self.state).is_ok() {
             self.edit(KUBELET_DROP_IN_PATH, files::PUBLIC, |text| text.replace(BALANCER_FLAG, ""))?;
             return Ok(false);
         }
-        let probe = |url: &String| {
-            Client::new(&ApiAccess { endpoints: vec![url.clone()], ..self.state.api.clone() }).server_time().map(drop)
-        };
+        let probe = |url: &String| client::try_endpoint(&self.state.api, url);
         let servers = Known::load()?.map_or_else(|| ApiServers::at(&self.state.api), |known| known.servers);
         let endpoint = match &order.api_endpoint {
             Some(url) => probe(url).map(|()| Some(url)).map_err(|it| it.during("--api-endpoint is of no use"))?,

@@ -279,10 +279,13 @@ impl Ledger {
     pub fn drop_service(&mut self, unit: &str) -> Result<()> {
         files::remove(&systemd::boot_link(unit))?;
         systemd::stop(unit)?;
-        self.update(|record| {
-            record.services.remove(unit);
-            record.due.remove(&Trigger::Restart(unit.into()));
-        })
+        self.update(|record| record.services.retain(|other, _| other != unit))?;
+        self.forget_restart(unit)
+    }
+
+    /// After a file was taken away that the unit no longer reads.
+    pub fn forget_restart(&mut self, unit: &str) -> Result<()> {
+        self.update(|record| record.due.retain(|due| *due != Trigger::Restart(unit.into())))
     }
 
     pub fn run_due_programs(&mut self) -> Result<()> {

@@ -18,7 +18,7 @@ pub enum Mode {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct TakeOver {
-    /// Swap, modules, sysctls, packages, the journal, the proxy and CAs; and switching automatic updates off.
+    /// Modules, sysctls, packages, the journal, the proxy and CAs; and switching swap and automatic updates off.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub os: Option<bool>,
     /// nginx on loopback, between the kubelet and the API servers.

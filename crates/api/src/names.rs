@@ -26,6 +26,8 @@ pub const OUT_OF_SERVICE_TAINT: &str = "node.kubernetes.io/out-of-service";
 pub const SKIP_REPAIR_ANNOTATION: &str = "cluster.x-k8s.io/skip-remediation";
 pub const LEASE_NAMESPACE: &str = "kube-node-lease";
 pub const ALLOW_BOOTSTRAP_LABEL: &str = "node.deckhouse.io/allow-bootstrap";
+/// On a StaticInstance that `drover adopt` made: the group that its node, of the same name, must be in first.
+pub const ADOPTED_INTO_LABEL: &str = "drover.dev/adopted-into";
 /// With the value [`MANAGED_BY`], marks all that drover installs or creates.
 pub const MANAGED_BY_LABEL: &str = "app.kubernetes.io/managed-by";
 pub const MANAGED_BY: &str = "drover";

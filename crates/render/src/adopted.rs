@@ -37,8 +37,8 @@ fn taken_over(
     let proxy = settings.proxy.as_ref().map(system::proxy);
     let mut steps = Vec::new();
     if os {
-        let options = spec.kubelet.clone().unwrap_or_default();
-        let basics = system::steps(&policy.os, &options, proxy.as_ref(), has_runtime);
+        // With no swap file: a kubelet that keeps its own configuration would refuse to start beside one.
+        let basics = system::steps(&policy.os, &Default::default(), proxy.as_ref(), has_runtime);
         steps.extend(basics.map_err(|invalid| invalid.of_group(inputs))?);
     } else if has_runtime {
         steps.extend(proxy.as_ref().map(|proxy| system::proxy_files(proxy, true)));

@@ -1,18 +1,21 @@
 //! What is different on a node that drover did not join: its kubelet and runtime are someone else's until taken over.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use drover_api::bundle::{
-    Action, BALANCER_UNIT, CONTAINERD_CONFIGURATION_PATH, DEFAULT_CRI_SOCKET, KUBELET_DROP_IN_PATH, KUBELET_MINOR,
-    KUBELET_PROGRAM_PATH, KUBELET_UNIT, MASTER_KUBECONFIG_PATH, RUNTIME_MANAGER, runtime_manager,
+    Action, BALANCER_CONFIGURATION_PATH, BALANCER_UNIT, CONTAINERD_CONFIGURATION_PATH, CONTAINERD_UNIT,
+    DEFAULT_CRI_SOCKET, KUBELET_DROP_IN_PATH, KUBELET_MINOR, KUBELET_PROGRAM_PATH, KUBELET_UNIT,
+    MASTER_KUBECONFIG_PATH, RUNTIME_MANAGER, runtime_manager,
 };
 
 use super::access::balancer_address;
 use super::{Footing, Run};
+use crate::client;
 use crate::failure::{Failure, Result};
-use crate::ledger::WantedFile;
+use crate::ledger::{self, WantedFile};
+use crate::state::State;
 use crate::system::kubelet_unit::{self, NOT_TAKEN_OVER, OwnCommand};
-use crate::system::{files, kubelet};
+use crate::system::{files, kubelet, packages};
 
 pub const BALANCER_FLAG: &str = " --kubeconfig=/etc/drover/kubelet.conf";
 
@@ -43,6 +46,11 @@ impl Run<'_> {
 
     /// Refuses, before anything is changed, what would leave the node's kubelet unable to work.
     pub(super) fn check_take_over(&self) -> Result<()> {
+        let was_balanced = self.ledger.record().files.contains_key(Path::new(MASTER_KUBECONFIG_PATH));
+        if self.is_adopted() && was_balanced && !self.has_balancer() {
+            let cure = "the balancer is given back only when the server in the kubelet's own kubeconfig answers";
+            try_own_endpoint(&self.state).map_err(|failure| failure.during(cure))?;
+        }
         for action in self.actions().filter(|_| self.is_adopted()) {
             match action {
                 Action::Containerd { .. } => self.check_runtime_fits()?,
@@ -111,7 +119,8 @@ impl Run<'_> {
             wanted.push(WantedFile::new(MASTER_KUBECONFIG_PATH, files::PRIVATE, format!("{document:#}\n")));
             command += BALANCER_FLAG;
         }
-        let drop_in = format!("[Service]\nExecStart=\nExecStart={command}\n");
+        let wants = if is_balanced { format!("[Unit]\nWants={BALANCER_UNIT}\n\n") } else { String::new() };
+        let drop_in = format!("{wants}[Service]\nExecStart=\nExecStart={command}\n");
         wanted.push(WantedFile::new(KUBELET_DROP_IN_PATH, files::PUBLIC, drop_in));
         Ok(wanted)
     }
@@ -120,15 +129,48 @@ impl Run<'_> {
         self.actions().any(|action| matches!(action, Action::Service { unit } if unit == BALANCER_UNIT))
     }
 
-    /// Only once the kubelet has stopped using it.
-    pub(super) fn drop_unwanted_balancer(&mut self) -> Result<()> {
-        if self.has_balancer() || !self.ledger.record().services.contains_key(BALANCER_UNIT) {
+    /// What the kubelet's present command may name. A run that fails halfway must leave that command able to start.
+    pub(super) fn kubelet_supports(&self) -> Vec<PathBuf> {
+        let named = [KUBELET_DROP_IN_PATH, KUBELET_PROGRAM_PATH, MASTER_KUBECONFIG_PATH, BALANCER_CONFIGURATION_PATH];
+        let all = named.map(PathBuf::from).into_iter().chain([ledger::unit_path(BALANCER_UNIT)]);
+        all.filter(|_| self.is_adopted()).collect()
+    }
+
+    pub(super) fn give_back_kubelet_command(&mut self) -> Result<()> {
+        let is_unwanted = self.is_adopted() && !self.owned().contains(Path::new(KUBELET_DROP_IN_PATH));
+        self.release(|path| is_unwanted && path == Path::new(KUBELET_DROP_IN_PATH))
+    }
+
+    /// Last of all, when the kubelet runs without it and no rollback can follow.
+    pub(super) fn give_back_the_rest(&mut self) -> Result<()> {
+        if !self.is_adopted() || !self.may_restart() {
             return Ok(());
         }
-        if self.ledger.is_due(KUBELET_UNIT) {
-            self.ensure_service(KUBELET_UNIT)?;
+        let (owned, supports) = (self.owned(), self.kubelet_supports());
+        self.release(|path| !owned.contains(path) && supports.iter().any(|support| support == path))?;
+        self.ledger.forget_restart(KUBELET_UNIT)?;
+        if !self.has_balancer() && self.ledger.record().services.contains_key(BALANCER_UNIT) {
+            self.log.change(format!("stop {BALANCER_UNIT}"));
+            self.ledger.drop_service(BALANCER_UNIT)?;
         }
-        self.log.change(format!("stop {BALANCER_UNIT}"));
-        self.ledger.drop_service(BALANCER_UNIT)
+        if !owned.contains(Path::new(CONTAINERD_CONFIGURATION_PATH)) {
+            packages::set_held(&self.ledger.record().held, false)?;
+            self.ledger.update(|record| {
+                record.held.clear();
+                record.services.remove(CONTAINERD_UNIT);
+            })?;
+        }
+        self.ledger.reload_if_due()
+    }
+}
+
+/// The server in the kubelet's own kubeconfig may have been replaced while the kubelet went by the balancer.
+pub fn try_own_endpoint(state: &State) -> Result<()> {
+    let kubeconfig = state.kept_kubelet.as_ref().and_then(|kept| kept.kubeconfig()).unwrap_or_default();
+    let cluster = &kubeconfig["clusters"][0]["cluster"];
+    // One that goes by another name cannot be tried with this client.
+    match cluster["server"].as_str().filter(|_| cluster["tls-server-name"].is_null()) {
+        Some(url) => client::try_endpoint(&state.api, url),
+        None => Ok(()),
     }
 }

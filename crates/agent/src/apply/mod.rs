@@ -25,7 +25,7 @@ use std::path::{Path, PathBuf};
 use std::sync::mpsc::Receiver;
 use std::time::Duration;
 
-use drover_api::bundle::{Action, Bundle, KUBELET_DROP_IN_PATH, MASTER_KUBECONFIG_PATH, Step};
+use drover_api::bundle::{Action, Bundle, KUBELET_DROP_IN_PATH, MASTER_KUBECONFIG_PATH, RUNTIME_MANAGER, Step};
 use drover_api::host::DISRUPTION_REQUIRED;
 use drover_api::status::Reason;
 use serde::{Deserialize, Serialize};
@@ -233,6 +233,7 @@ impl<'a> Run<'a> {
 
     fn begin(&mut self) -> Result<()> {
         let (present, wanted) = self.footings()?;
+        let changes_runtime = self.is_adopted() && present.get(RUNTIME_MANAGER) != wanted.get(RUNTIME_MANAGER);
         self.ledger.update(|record| record.footing = present)?;
         self.keep_last_good()?;
         let (boot_id, revision, record) = (kernel::boot_id()?, &self.stored.bundle.revision, self.ledger.record());
@@ -250,6 +251,10 @@ impl<'a> Run<'a> {
             record.reboot_asked_by.take_if(|script| self.steps.iter().all(|step| step.label() != *script));
             record.partial_revision = (!is_repair).then(|| revision.clone());
             record.set_footing(wanted);
+            // An adopted node has pods also before its first revision.
+            if changes_runtime {
+                record.reboot_due = Some(format!("the change of {RUNTIME_MANAGER}"));
+            }
             record.watched = watched;
             // If it fails, the boot must not lead to a second attempt.
             record.boot_of_last_run = is_update.then_some(boot_id).or(record.boot_of_last_run.take());
@@ -291,7 +296,9 @@ impl<'a> Run<'a> {
     fn release_unwanted(&mut self) -> Result<()> {
         let kept = self.owned();
         self.log.enter("remove-old-files");
-        self.release(|path| !kept.contains(path) && !workspace::PATHS.iter().any(|own| path == Path::new(own)))
+        let outlasting = workspace::PATHS.map(PathBuf::from).into_iter().chain(self.kubelet_supports());
+        let kept = BTreeSet::from_iter(kept.into_iter().chain(outlasting));
+        self.release(|path| !kept.contains(path))
     }
 
     fn release(&mut self, is_released: impl Fn(&Path) -> bool) -> Result<()> {
@@ -322,7 +329,7 @@ impl<'a> Run<'a> {
             self.ledger.run_due_programs()?;
         }
         if self.may_restart() {
-            self.drop_unwanted_balancer()?;
+            self.give_back_kubelet_command()?;
             for unit in Vec::from_iter(self.ledger.record().due_restarts()) {
                 match self.ledger.record().services.contains_key(&unit) {
                     true => self.ensure_service(&unit)?,
@@ -340,6 +347,7 @@ impl<'a> Run<'a> {
             self.check_node()?;
         }
         self.reboot_if_asked()?;
+        self.give_back_the_rest()?;
         workspace::write_checksum(&mut self.ledger, &revision)?;
         let boot_id = kernel::boot_id()?;
         self.ledger.update(|record| {

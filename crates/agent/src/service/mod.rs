@@ -184,7 +184,7 @@ impl Service {
         let is_leaving = host.spec.hand_back.is_some() && host.spec.clean.is_none();
         let work = self.runs.next(&host, state, &self.boot_id)?.filter(|_| !self.is_on_trial && !is_leaving);
         let is_idle = work.is_none() && !self.runs.is_running() && !self.is_on_trial && !state.cleaning;
-        if is_idle && is_leaving && self.try_to_leave(&mut host, state) {
+        if is_idle && is_leaving && self.try_to_leave(&host, state) {
             return Ok(());
         }
         match work {
@@ -232,7 +232,7 @@ impl Service {
     }
 
     /// Returns whether the agent is gone. A failure is the order's answer.
-    fn try_to_leave(&mut self, host: &mut Host, state: &State) -> bool {
+    fn try_to_leave(&mut self, host: &Host, state: &State) -> bool {
         let is_new = |order: &_| self.hand_back.as_ref().map(|answer| &answer.id) != Some(order);
         let Some(order) = host.spec.hand_back.clone().filter(|order| is_new(&order.id)) else { return false };
         self.repairs.stand_down();
@@ -242,11 +242,10 @@ impl Service {
             HandBackAnswer { id: order.id, failure: Some(failure.reason), ..HandBackAnswer::default() }
         });
         let is_gone = answer.failure.is_none();
-        self.hand_back = Some(answer);
         if is_gone {
-            let status = HostStatus { hand_back: self.hand_back.clone(), ..host.status.clone().unwrap_or_default() };
-            say_farewell("this node is handed back", || self.client.replace_status(host, status.clone()));
+            say_farewell("this node is handed back", || hand_back::report(&self.client, state, &answer));
         }
+        self.hand_back = Some(answer);
         is_gone
     }
 

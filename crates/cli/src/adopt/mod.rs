@@ -206,7 +206,9 @@ fn plan(address: &str, pools: &[Pool<'_>], arguments: &Arguments) -> Vec<String>
         lines.push(format!("  NodeGroup {} observes {nodes}. No node is changed, not even labelled.", pool.name));
     }
     lines.push(match (&arguments.agent_image, &arguments.ssh_credentials) {
-        (Some(_), _) => "  In a group that is Active, a pod on each node, with root's rights there, installs the agent.".into(),
+        (Some(_), _) => {
+            "  In a group that is Active, a pod on each node, with root's rights there, installs the agent.".into()
+        }
         (_, Some(_)) => "  In a group that is Active, the agent is installed over SSH.".into(),
         _ => "  No agent is installed; --agent-image or --ssh-credentials arranges for one.".into(),
     });

@@ -1,15 +1,13 @@
 //! The manifests that observe a pool, and those that give its nodes an agent once it is active.
 
 use anyhow::{Context, Result};
-use drover_api::names::{GROUP_LABEL, SKIP_BOOTSTRAP_ANNOTATION};
+use drover_api::names::{ADOPTED_INTO_LABEL, GROUP_LABEL, SKIP_BOOTSTRAP_ANNOTATION};
 use drover_api::settings::Version;
 use k8s_openapi::api::core::v1::Node;
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
 use super::pools::Pool;
-
-const POOL_LABEL: &str = "drover.dev/adopted-into";
 
 pub fn policy(pool: &Pool<'_>) -> Value {
     json!({
@@ -27,7 +25,7 @@ pub fn group(pool: &Pool<'_>, is_over_ssh: bool) -> Value {
         spec["kubernetesVersion"] = newest.to_string().trim_start_matches('v').into();
     }
     if is_over_ssh {
-        let selector = json!({"matchLabels": {POOL_LABEL: pool.name}});
+        let selector = json!({"matchLabels": {ADOPTED_INTO_LABEL: pool.name}});
         spec["staticInstances"] = json!({"count": pool.nodes.len(), "labelSelector": selector});
     }
     json!({"apiVersion": "deckhouse.io/v1", "kind": "NodeGroup", "metadata": {"name": pool.name}, "spec": spec})
@@ -41,7 +39,7 @@ pub fn static_instance(pool: &Pool<'_>, node: &Node, credentials: &str) -> Resul
         address.with_context(|| format!("node {name} has no IP address for SSH; use --agent-image instead"))?;
     Ok(json!({
         "apiVersion": "deckhouse.io/v1alpha2", "kind": "StaticInstance",
-        "metadata": {"name": name, "labels": {POOL_LABEL: pool.name}, "annotations": {SKIP_BOOTSTRAP_ANNOTATION: ""}},
+        "metadata": {"name": name, "labels": {ADOPTED_INTO_LABEL: pool.name}, "annotations": {SKIP_BOOTSTRAP_ANNOTATION: ""}},
         "spec": {"address": address.address, "credentialsRef": {"kind": "SSHCredentials", "name": credentials}},
     }))
 }

@@ -46,16 +46,16 @@ fn https_url(text: &str) -> Result<String, &'static str> {
 }
 
 /// The hosts that have an agent, or have just lost it to an uninstall that was cut short.
-pub async fn hosts(client: &Client) -> Result<Vec<Host>> {
+pub(super) async fn hosts(client: &Client) -> Result<Vec<Host>> {
     let all = list_if_served(&Api::<Host>::all(client.clone()), ListParams::default()).await?;
     Ok(all.into_iter().flatten().filter(|host| host.status.as_ref().is_some_and(|status| !status.cleaned)).collect())
 }
 
-pub fn farewell(host: &Host) -> Option<&HandBackAnswer> {
+pub(super) fn farewell(host: &Host) -> Option<&HandBackAnswer> {
     host.status.as_ref()?.hand_back.as_ref().filter(|answer| answer.failure.is_none())
 }
 
-pub fn plan(hosts: &[Host]) -> Option<String> {
+pub(super) fn plan(hosts: &[Host]) -> Option<String> {
     let names = Vec::from_iter(hosts.iter().filter(|host| farewell(host).is_none()).map(ResourceExt::name_any));
     (!names.is_empty()).then(|| {
         format!(
@@ -67,7 +67,7 @@ pub fn plan(hosts: &[Host]) -> Option<String> {
 }
 
 /// Returns the lines that say what is left behind.
-pub async fn run(client: &Client, arguments: &Arguments) -> Result<Vec<String>> {
+pub(super) async fn run(client: &Client, arguments: &Arguments) -> Result<Vec<String>> {
     let hosts = hosts(client).await?;
     let has_joined_nodes = hosts.iter().any(|host| !host.spec.identity.keeps_kubelet);
     if has_joined_nodes {
@@ -78,25 +78,21 @@ pub async fn run(client: &Client, arguments: &Arguments) -> Result<Vec<String>> 
         api_endpoint: arguments.api_endpoint.clone(),
         self_signed: arguments.self_signed_kubelets,
     };
-    let nodes = cluster::list::<Node>(client).await?.into_iter().map(Record::from);
-    let down = BTreeSet::from_iter(nodes.filter(Record::has_failed).map(|node| node.id.name));
+    let nodes = Vec::from_iter(cluster::list::<Node>(client).await?.into_iter().map(Record::from));
+    let those =
+        |holds: fn(&Record) -> bool| BTreeSet::from_iter(nodes.iter().filter(|it| holds(it)).map(|it| &it.id.name));
+    let (down, control_plane) = (those(Record::has_failed), those(Record::is_control_plane));
     let (mut answers, mut missed, mut waiting) = (BTreeMap::new(), Vec::new(), Vec::new());
-    for host in &hosts {
+    for (host, name) in hosts.iter().map(|host| (host, host.name_any())) {
         match farewell(host) {
-            Some(answer) => drop(answers.insert(host.name_any(), answer.clone())),
-            None if down.contains(&host.name_any()) => missed.push(host.name_any()),
-            None => waiting.push(host),
+            Some(answer) => drop(answers.insert(name, answer.clone())),
+            None if down.contains(&name) => missed.push(name),
+            None => waiting.push((control_plane.contains(&name), host.spec.identity.keeps_kubelet, name)),
         }
     }
-    // An adopted node restarts nothing, and so would be no canary.
-    waiting.sort_by_key(|host| host.spec.identity.keeps_kubelet);
-    let (patience, mut done) = (Duration::from_secs(arguments.agent_seconds), 0usize);
-    while !waiting.is_empty() {
-        // Silence proves nothing, but a fleet of silent agents must not be waited for one by one.
-        let size = done.clamp(1, LARGEST_WAVE).min(waiting.len());
-        let wave = Vec::from_iter(waiting.drain(..size).map(ResourceExt::name_any));
+    let patience = Duration::from_secs(arguments.agent_seconds);
+    for wave in waves(waiting) {
         let outcomes = try_join_all(wave.iter().map(|name| ask(client, name, &order, patience))).await?;
-        done += wave.len();
         for (name, outcome) in wave.into_iter().zip(outcomes) {
             match outcome {
                 Some(HandBackAnswer { failure: Some(failure), .. }) => bail!(
@@ -110,6 +106,22 @@ pub async fn run(client: &Client, arguments: &Arguments) -> Result<Vec<String>> 
         }
     }
     Ok(report(&answers, &missed, has_joined_nodes && !order.self_signed))
+}
+
+/// Each node is given by whether it is of the control plane, whether it was adopted, and its name. Joined and adopted
+/// nodes do different things, so each kind has a canary. The control plane goes last, a node at a time.
+pub fn waves(mut nodes: Vec<(bool, bool, String)>) -> Vec<Vec<String>> {
+    nodes.sort();
+    let mut waves = Vec::new();
+    for kind in nodes.chunk_by(|a, b| (a.0, a.1) == (b.0, b.1)) {
+        let mut done = 0;
+        while let Some((is_control_plane, ..)) = kind.get(done) {
+            let size = if *is_control_plane { 1 } else { done.clamp(1, LARGEST_WAVE) };
+            waves.push(kind[done..].iter().take(size).map(|(.., name)| name.clone()).collect());
+            done += size;
+        }
+    }
+    waves
 }
 
 /// `None` if the agent does not answer.

@@ -5,7 +5,7 @@ pub(crate) mod chart_hook;
 mod dry_run;
 mod export;
 mod finish;
-mod hand_back;
+pub mod hand_back;
 pub mod manifests;
 mod marks;
 pub mod uninstall;

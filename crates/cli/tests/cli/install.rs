@@ -123,3 +123,14 @@ fn the_controller_may_watch_every_kind_and_no_secret_outside_its_namespaces() {
     let own = [names::SYSTEM_NAMESPACE, names::HOSTS_NAMESPACE, names::SCRIPTS_NAMESPACE];
     assert_eq!(namespaces_with("get", "secrets"), own.map(Some));
 }
+
+#[test]
+fn an_uninstall_has_a_canary_of_each_kind_and_takes_the_control_plane_last_and_singly() {
+    let kind = |is_control_plane, is_adopted, stem: &'static str, count| {
+        (0..count).map(move |number| (is_control_plane, is_adopted, format!("{stem}{number}")))
+    };
+    let nodes = kind(true, true, "c", 3).chain(kind(false, true, "a", 4)).chain(kind(false, false, "j", 200));
+    let waves = drover::install::hand_back::waves(nodes.collect());
+    let shapes = Vec::from_iter(waves.iter().map(|wave| format!("{:.1}{}", wave[0], wave.len())));
+    assert_eq!(shapes.join(" "), "j1 j1 j2 j4 j8 j16 j32 j50 j50 j36 a1 a1 a2 c1 c1 c1");
+}

@@ -2,7 +2,9 @@
 
 use anyhow::{Context, Result, ensure};
 use drover_lab::manifests::script;
-use drover_lab::{Controller, Host, IMAGE, KUBERNETES_VERSION, Lab, condition, is_ready, test_with_hosts};
+use drover_lab::{
+    Controller, Host, IMAGE, KUBERNETES_VERSION, Lab, PATIENCE, condition, is_ready, test_with_hosts, wait_until,
+};
 use serde_json::{Value, json};
 
 use crate::rollouts::{target, wait_on};
@@ -32,6 +34,7 @@ fn a_kubeadm_node_is_observed_then_managed_then_upgraded_and_then_handed_back() 
         check_installers_rights(lab)?;
         reboot(lab, &host)?;
         take_over_kubelet(lab, &host)?;
+        fail_halfway_through_giving_back(lab, &host)?;
         take_over_the_rest(lab, &host)?;
         assert_eq!(host.run(KUBEADMS_FILES)?, kubeadms_files);
         hand_back(lab, &host)
@@ -166,31 +169,46 @@ fn take_over_kubelet(lab: &Lab, host: &Host) -> Result<()> {
     wait_for_pods(lab)
 }
 
-/// The balancer is given back in the same change.
+/// A script fails before the kubelet's command is rewritten. That command must still start, and reach the API server.
+fn fail_halfway_through_giving_back(lab: &Lab, host: &Host) -> Result<()> {
+    let kubectl = lab.kubectl();
+    lab.drover(&["pause"])?;
+    kubectl.apply_all(&[script("early", 10, "exit 3")])?;
+    amend_policy(lab, &json!({"takeOver": {"apiBalancer": false}}))?;
+    lab.drover(&["resume"])?;
+    kubectl.wait_for("nodegroup worker", |group| group["status"]["halt"].is_object())?;
+    host.run("systemctl daemon-reload; systemctl restart kubelet drover-api-balancer")?;
+    wait_on(host, "ss -Htnp dst 127.0.0.1:6445 | grep kubelet")?;
+    let revision = target(lab, "worker")?;
+    kubectl.delete("nodegroupconfiguration early")?;
+    wait_for_revision_after(lab, &revision)?;
+    host.run("test ! -e /etc/drover/kubelet.conf && ! systemctl is-active drover-api-balancer").map(drop)
+}
+
 fn take_over_the_rest(lab: &Lab, host: &Host) -> Result<()> {
     let (boot, revision) = (host.boot_id()?, target(lab, "worker")?);
-    let plan = amend_policy(lab, &json!({"takeOver": {"os": true, "runtime": true, "apiBalancer": false}}))?;
+    let plan = amend_policy(lab, &json!({"takeOver": {"os": true, "runtime": true, "apiBalancer": true}}))?;
     assert!(plan.contains("Disruptive: the runtime's manager changes from the host to drover"), "{plan}");
     approve(lab)?;
     wait_for_revision_after(lab, &revision)?;
     assert_ne!(host.boot_id()?, boot);
-    host.run(
-        "test -e /etc/sysctl.d/99-zz-drover.conf -a -e /etc/containerd/.config.toml.before-drover &&
-         test ! -e /etc/drover/kubelet.conf && ! systemctl is-active drover-api-balancer",
-    )?;
+    host.run("test -e /etc/sysctl.d/99-zz-drover.conf -a -e /etc/containerd/.config.toml.before-drover")?;
     wait_for_pods(lab)
 }
 
 fn hand_back(lab: &Lab, host: &Host) -> Result<()> {
-    let before = (pod_identities(lab)?, services(host)?);
+    let before = pod_identities(lab)?;
     lab.controller().kill()?;
     let left = lab.drover(&["uninstall", "--yes"])?;
     assert!(left.contains("User ann stays, and can still log in, on host-1"), "{left}");
     wait_on(host, "! systemctl is-active drover-agent && test ! -e /opt/drover/bin/drover-agent")?;
     assert!(!host.has_path("/etc/apt/apt.conf.d/zz-drover")? && !host.has_path("/var/lib/drover/token")?);
     lab.kubectl().wait_until_gone("-n drover-installer daemonset worker")?;
-    assert_eq!((pod_identities(lab)?, services(host)?), before);
+    wait_on(host, "ss -Htnp dst 10.77.0.1:6443 | grep kubelet && ! systemctl is-active drover-api-balancer")?;
+    wait_for_pods(lab)?;
+    assert_eq!(pod_identities(lab)?, before);
     let node = lab.kubectl().get("node host-1")?;
     assert!(is_ready(&node) && node["spec"]["taints"].is_null() && node["spec"]["unschedulable"].is_null(), "{node}");
-    lab.kubectl().run(&["exec", "deployment/web", "--", "true"]).map(drop)
+    let exec = || Ok(lab.kubectl().run(&["exec", "deployment/web", "--", "true"]).is_ok());
+    wait_until("kubectl exec to work", PATIENCE, exec)
 }

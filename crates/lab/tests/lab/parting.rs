@@ -30,7 +30,8 @@ fn agents_replace_themselves_and_after_an_uninstall_their_nodes_live_on() -> Res
 
         uninstall(lab)?;
         live_on(lab, &lab.host(1))?;
-        come_back(lab, &lab.host(2))
+        come_back(lab, &lab.host(2))?;
+        leave_by_hand(lab, &lab.host(2))
     })
 }
 
@@ -143,4 +144,17 @@ fn come_back(lab: &Lab, host: &Host) -> Result<()> {
     lab.kubectl().delete("--namespace=drover-system leases --all")?;
     start_controller(lab)?;
     wait_on(host, "systemctl is-active drover-agent && ss -Htnp dst 127.0.0.1:6445 | grep kubelet")
+}
+
+/// With two API servers, and no address in front of them.
+fn leave_by_hand(lab: &Lab, host: &Host) -> Result<()> {
+    lab.api_server(2).start()?;
+    wait_on(host, "grep 10.77.0.2:6443 /var/lib/drover/upstreams.conf")?;
+    lab.controller().kill()?;
+    let told = host.run(&format!("{AGENT} hand-back --self-signed-kubelet 2>&1"))?;
+    assert!(told.contains("nginx stays"), "{told}");
+    assert!(lab.kubectl().get("host host-2")?["status"]["handBack"].is_object());
+    host.run("rm -r /var/lib/drover; systemctl restart drover-api-balancer kubelet")?;
+    wait_on(host, "ss -Htnp dst 127.0.0.1:6445 | grep kubelet && test -e /var/lib/kubelet/pki/kubelet.crt")?;
+    host.run("curl --silent --insecure https://127.0.0.1:6445/version").map(drop)
 }

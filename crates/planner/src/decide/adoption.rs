@@ -1,7 +1,6 @@
 //! Nodes that something else joined: taking them into a group, and saying what that would change.
 
 use drover_api::adoption::Claim;
-use drover_api::host::Host;
 use drover_api::names::{GROUP_LABEL, LAST_TEMPLATE_ANNOTATION};
 
 use super::machine::Machine;
@@ -36,8 +35,7 @@ pub(super) fn changes(view: &View<'_>, group: &str, node: &Node) -> Vec<String> 
 /// Says that some of the group's nodes are only observed, and what that spares them.
 pub(super) fn report(view: &View<'_>, group: &str) -> Option<Why> {
     let is_observed = view.is_observed(group);
-    let is_spared = |node: &&Node| is_observed || (node.group().is_none() && adopter(node).is_none());
-    let nodes = Vec::from_iter(view.nodes_shown_in(group).filter(is_spared));
+    let nodes = Vec::from_iter(view.nodes_shown_in(group).filter(|node| is_observed || is_spared(node)));
     if nodes.is_empty() {
         return is_observed.then(|| Why::Observing { group: group.into() });
     }
@@ -57,9 +55,20 @@ pub(super) fn contest(view: &View<'_>, group: &str) -> Option<Why> {
     })
 }
 
-/// An agent that a DaemonSet installed has its Host only for as long as its Node. Pools lose nodes all the time, and
-/// each would hold a slot for ever. If the node returns, so does the installer's pod.
-pub(super) fn has_left(machine: &Machine<'_>, host: &Host) -> bool {
-    let identity = &host.spec.identity;
-    machine.node.is_none() && identity.keeps_kubelet && identity.public_key.is_some() && identity.instance.is_none()
+/// Whether the Host stands for an agent that is gone for good, and is to go too: first from the Node's annotation,
+/// from which it would be restored.
+pub(super) fn is_obsolete(machine: &Machine<'_>) -> bool {
+    let Some(identity) = machine.host.map(|host| &host.spec.identity).filter(|_| machine.instance.is_none()) else {
+        return false;
+    };
+    // Pools lose and reinstall nodes all the time. If the node returns, so does the installer's pod.
+    let is_from_installer = identity.keeps_kubelet && identity.public_key.is_some() && identity.instance.is_none();
+    let is_replaced = machine.node.is_none_or(|node| node.machine_id != identity.machine_id);
+    let is_handed_back = machine.report().and_then(|it| it.hand_back.as_ref()).is_some_and(|it| it.failure.is_none());
+    (is_from_installer && is_replaced) || (is_handed_back && machine.node.is_some_and(|node| node.group().is_none()))
+}
+
+/// A hand-over would label the node, which only its own policy may have done.
+pub(super) fn is_spared(node: &Node) -> bool {
+    node.claim.is_some() && adopter(node).is_none()
 }

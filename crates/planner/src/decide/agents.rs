@@ -53,7 +53,12 @@ impl<'a> Upgrade<'a> {
 
     pub fn progress(&self, group: &str) -> Option<Why> {
         let nodes: Names = self.behind.iter().map(|(host, _)| name(&host.metadata)).collect();
-        self.failure(group).or((!nodes.is_empty()).then_some(Why::AgentsBehind { nodes }))
+        let told = self.behind.iter().filter(|(host, order)| host.spec.upgrade.as_ref() == Some(order));
+        let told: Names = told.map(|(host, _)| name(&host.metadata)).collect();
+        let wave = (!told.is_empty()).then(|| {
+            format!(". The next wave waits for {told}; if this lasts, start drover-agent there, or `drover hold` them")
+        });
+        self.failure(group).or((!nodes.is_empty()).then(|| Why::AgentsBehind { nodes, wave: wave.unwrap_or_default() }))
     }
 
     pub fn plan(&self, view: &View<'a>, group: &str) -> Vec<Action> {

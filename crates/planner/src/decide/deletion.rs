@@ -36,6 +36,8 @@ pub(super) fn judge<'a>(view: &View<'a>, machine: &Machine<'a>) -> Option<Deleti
         Some("its CustomResourceDefinition is being deleted")
     } else if machine.is_control_plane() {
         Some("it is part of the control plane")
+    } else if machine.has_left_its_group() {
+        Some("the node is in no group")
     } else if view.group(machine.group()).is_none_or(|group| group.created >= deleted_at) {
         Some("its NodeGroup is gone too")
     } else if view.credentials(&instance.spec.credentials_ref.name).is_none() {

@@ -157,6 +157,11 @@ impl<'a> Machine<'a> {
             .unwrap_or_default()
     }
 
+    /// A person has taken the group's label off its Node.
+    pub fn has_left_its_group(&self) -> bool {
+        self.serving_node().is_some_and(|node| node.stored_join_id().is_some() && node.group().is_none())
+    }
+
     /// Nothing has been done to it or made for it, so its claim can simply be dropped.
     pub fn is_untouched(&self) -> bool {
         self.host.is_none() && self.claim().is_some_and(|claim| claim.step <= ClaimStep::Admit)

@@ -13,9 +13,9 @@ use drover_api::static_instance::StaticInstance;
 use jiff::Timestamp;
 
 use super::machine::Machine;
-use super::{instance, retirement};
+use super::{adoption, instance, retirement};
 use crate::index::Index;
-use crate::object::{Id, Kind, Node, annotation, created, name};
+use crate::object::{Id, Kind, Node, annotation, created, label, name};
 use crate::snapshot::GroupTerms;
 use crate::view::View;
 use crate::why::{CloudWhy, Names, Why};
@@ -139,8 +139,11 @@ fn fits_group(view: &View<'_>, candidate: &StaticInstance, group: &str) -> bool 
     if annotation(&candidate.metadata, names::SKIP_BOOTSTRAP_ANNOTATION).is_none() {
         return true;
     }
+    if label(&candidate.metadata, names::ADOPTED_INTO_LABEL).is_some() {
+        return view.node(name(&candidate.metadata)).and_then(Node::group) == Some(group);
+    }
     let inspected = candidate.status.as_ref().and_then(|status| view.node(&status.facts.as_ref()?.node_name));
-    inspected.and_then(Node::group).is_none_or(|current| current == group)
+    inspected.is_none_or(|node| !adoption::is_spared(node) && node.group().is_none_or(|current| current == group))
 }
 
 /// What a group has beyond its count.
@@ -168,7 +171,7 @@ pub(super) fn surplus<'a>(view: &View<'a>, group: &str) -> Surplus<'a> {
     let staying: Vec<_> = (view.instances_in(group).filter_map(|instance| Machine::of_instance(view, instance)))
         // A node that was moved to another group is that one's, though its claim has yet to follow.
         .filter(|machine| machine.group() == group || view.group(machine.group()).is_none())
-        .filter(|machine| !is_leaving_anyway(view, machine))
+        .filter(|machine| !is_leaving_anyway(view, machine) && !machine.has_left_its_group())
         .collect();
     let excess = staying.len().saturating_sub(count);
     let (returned, staying): (Vec<_>, Vec<_>) = staying.into_iter().partition(|it| it.returned_from().is_some());

@@ -61,6 +61,13 @@ fn patch_node<'a>(view: &View<'a>, node: &'a Node) -> Option<Action> {
 
 /// Returns the group if the node enters it with this patch.
 fn put_template<'a>(view: &View<'a>, machine: &Machine<'a>, node: &'a Node, patch: &mut NodePatch) -> Option<&'a str> {
+    if adoption::is_obsolete(machine) {
+        let records = [names::HOST_ANNOTATION, names::CHECKSUM_ANNOTATION].into_iter();
+        patch
+            .annotations
+            .extend(records.filter(|key| node.annotations.contains_key(*key)).map(|key| (key.into(), None)));
+        return None;
+    }
     // A new node goes where its Host says. From then on its label decides, which only an administrator can write.
     let newcomer = machine.host.filter(|_| node.stored_join_id().is_none());
     if newcomer.is_some_and(|host| !may_take_pods(view, machine, host)) {
@@ -145,7 +152,8 @@ fn set_cordon<'a>(view: &View<'a>, machine: &Machine<'a>, node: &Node, patch: &m
 
 fn tend_host<'a>(view: &View<'a>, host: &'a Host) -> Option<Action> {
     let (machine, id) = (Machine::of_host(view, host), Id::from(&host.metadata));
-    if adoption::has_left(&machine, host) && machine.retirement(view).is_none() {
+    let is_recorded = machine.node.is_some_and(|node| node.stored_join_id().is_some());
+    if adoption::is_obsolete(&machine) && !is_recorded && machine.retirement(view).is_none() {
         return Some(Action::delete(Kind::Host, &id).guarded(node_as_seen(view, machine.name)));
     }
     if machine.instance.is_none() {

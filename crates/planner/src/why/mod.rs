@@ -75,14 +75,12 @@ pub(crate) enum Why {
     OnlyObserved { nodes: Names, changes: String },
     #[error("the NodePolicies of {groups} all adopt node {name}, so none gets it; narrow spec.adopt of all but one")]
     AdoptionContested { name: String, groups: Names },
-    #[error(
-        "node {name} is in no NodeGroup, or is not this host; adopt it with a NodePolicy whose spec.mode is Active"
-    )]
+    #[error("this host is no adopted node {name}; have a NodePolicy whose spec.mode is Active adopt it")]
     NotAdopted { name: String },
     #[error(
-        "{nodes} run another agent than the one that is installed. They replace it in waves, while they are Ready and not held"
+        "{nodes} run another agent than the one that is installed. They replace it in waves, while they are Ready and not held{wave}"
     )]
-    AgentsBehind { nodes: Names },
+    AgentsBehind { nodes: Names, wave: String },
     #[error(
         "no other agent is replaced, and the old ones go on; install another, or run `drover retry --group {group}`. On node {name}: {cause}"
     )]

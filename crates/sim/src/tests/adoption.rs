@@ -1,5 +1,6 @@
 use drover_api::host::Host;
 use drover_api::names;
+use drover_api::policy::NodePolicy;
 use drover_planner::object::Node;
 
 use super::*;
@@ -109,4 +110,57 @@ fn an_installed_agent_gets_its_first_revision_through_the_gate_and_goes_with_its
     sim.run_installer("old-1");
     assert_eq!(sim.host("old-1").spec.identity.join_id, join_id);
     assert!(sim.all_nodes()[0].annotations.contains_key(names::CHECKSUM_ANNOTATION));
+}
+
+#[test]
+fn a_node_that_is_reinstalled_under_its_node_object_gets_an_agent_again() {
+    let mut sim = found(1);
+    sim.adopt("Active");
+    sim.run_installer("old-1");
+    sim.server("old-1").reinstall();
+    sim.server("old-1").join_by_other_means();
+    let machine_id = sim.server("old-1").facts.machine_id.clone();
+    sim.cluster.store.edit("old-1", |node: &mut Node| node.machine_id.clone_from(&machine_id));
+    sim.wait(10);
+    sim.run_installer("old-1");
+    assert_eq!((&sim.host("old-1").spec.identity.machine_id, sim.status().up_to_date), (&machine_id, 1));
+}
+
+/// Both nodes have a StaticInstance, and the group's count asks for them.
+fn found_with_ssh() -> Sim {
+    let mut sim = found(2);
+    sim.adopt("Observe");
+    ["old-1", "old-2"].into_iter().for_each(|name| sim.cluster.apply_instance(name));
+    sim.scale(2);
+    sim
+}
+
+#[test]
+fn ssh_takes_no_node_whose_policy_does_not_say_active() {
+    let mut sim = found_with_ssh();
+    sim.cluster.store.edit(GROUP, |policy: &mut NodePolicy| policy.spec.mode = None);
+    sim.wait(120);
+    assert!(sim.cluster.store.names(Kind::Host).is_empty() && sim.all_nodes().iter().all(|it| it.group().is_none()));
+    sim.adopt("Active");
+    assert_eq!(sim.cluster.store.names(Kind::Host), ["old-1", "old-2"]);
+}
+
+#[test]
+fn a_node_is_taken_out_of_its_group_without_harm_to_it_or_another() {
+    let mut sim = found_with_ssh();
+    sim.adopt("Active");
+    sim.cluster.store.delete(Kind::Policy, GROUP);
+    sim.wait(10);
+    sim.cluster.store.edit("old-1", |node: &mut Node| drop(node.labels.remove(names::GROUP_LABEL)));
+    sim.wait(10);
+    sim.scale(1);
+    sim.cluster.delete_instance("old-1");
+    sim.wait(120);
+    sim.server("old-1").is_on = false;
+    sim.cluster
+        .store
+        .edit("old-1", |it: &mut Host| it.status.get_or_insert_default().hand_back = Some(Default::default()));
+    sim.wait(10);
+    assert_eq!((sim.nodes().len(), sim.cluster.store.names(Kind::Host)), (2, vec!["old-2".to_owned()]));
+    assert!(sim.all_nodes()[0].annotations.is_empty() && sim.group_error().is_empty(), "{:?}", sim.all_nodes());
 }

@@ -11,7 +11,7 @@ use super::Turn;
 use super::ssh::Attempt;
 use crate::action::{Action, Effect, SshWork};
 use crate::decide::machine::Machine;
-use crate::decide::{admission, health};
+use crate::decide::{admission, adoption, health};
 use crate::object::{Id, Node};
 use crate::why::Why;
 
@@ -77,6 +77,9 @@ impl<'a> Turn<'_, 'a> {
         let other_group = view.node(&facts.node_name).and_then(Node::group).filter(|group| *group != claim.group);
         if let Some(group) = other_group.filter(|_| is_handed_over && !is_bare) {
             return self.refuse(Why::NodeInOtherGroup { name: facts.node_name, group: group.into() }.reason());
+        }
+        if is_handed_over && !is_bare && view.node(&facts.node_name).is_some_and(adoption::is_spared) {
+            return self.refuse(Why::NotAdopted { name: facts.node_name }.reason());
         }
         let is_ours = facts.join_id.is_some() || facts.foreign_kubelet == Some(ForeignKubelet::ThisCluster);
         if is_handed_over && is_ours && !self.names_node(&facts.node_name, &link.address) {
