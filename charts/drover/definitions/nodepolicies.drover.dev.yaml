@@ -571,8 +571,8 @@ spec:
                     type: boolean
                   os:
                     description: >-
-                      Swap, modules, sysctls, packages, the journal, the proxy and CAs; and switching
-                      automatic updates off.
+                      Modules, sysctls, packages, the journal, the proxy and CAs; and switching swap
+                      and automatic updates off.
                     type: boolean
                   runtime:
                     description: >-

@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::io::{self, IsTerminal};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -201,7 +201,11 @@ impl Host {
 
     pub(crate) fn remove_container(&self) -> Result<()> {
         if self.lab.path("runc").join(self.container()).exists() {
-            self.runc().args(["delete", "--force", &self.container()]).run()?;
+            let delete = || self.runc().args(["delete", "--force", &self.container()]).run();
+            delete().or_else(|_| {
+                thaw(&Path::new("/sys/fs/cgroup/freezer").join(self.container()));
+                delete()
+            })?;
         }
         network::unplug(self)
     }
@@ -263,5 +267,12 @@ impl Host {
         let mut command = Command::new("runc");
         command.arg("--root").arg(self.lab.path("runc"));
         command
+    }
+}
+
+/// With cgroup v1, the host's own runc freezes a container while it starts it, and what is frozen cannot be killed.
+fn thaw(cgroup: &Path) {
+    if fs::write(cgroup.join("freezer.state"), "THAWED").is_ok() {
+        fs::read_dir(cgroup).into_iter().flatten().flatten().for_each(|entry| thaw(&entry.path()));
     }
 }

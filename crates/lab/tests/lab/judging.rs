@@ -153,7 +153,7 @@ fn check_same_values(lab: &Lab) -> Result<()> {
     annotations:
       f: overridden
       <<: [*labels, {{g: ignored, i: j}}]
-      '1000': k
+      i: k
       folded: >-
         l
         m

@@ -83,8 +83,12 @@ fn group(cluster: &Cluster, group: &NodeGroup) -> Verdict {
     let is_protected = |instance: &&StaticInstance| {
         cluster.server_at(&instance.spec.address).is_some_and(|it| it.is_control_plane || it.has_local_volume)
     };
+    let is_anothers = |instance: &StaticInstance| {
+        let node = cluster.server_at(&instance.spec.address).and_then(|it| cluster.store.get::<Node>(it.name()));
+        node.and_then(Node::group).is_some_and(|other| other != name)
+    };
     let is_settled = match held.len().cmp(&count) {
-        std::cmp::Ordering::Less => instances().all(|instance| instance.claim().is_some()),
+        std::cmp::Ordering::Less => instances().all(|instance| instance.claim().is_some() || is_anothers(instance)),
         std::cmp::Ordering::Equal => true,
         std::cmp::Ordering::Greater => held.iter().all(is_protected),
     };
