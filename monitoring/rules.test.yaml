@@ -188,6 +188,11 @@ tests:
       - {series: 'd8_node_group_nodes{node_group_name="done"}', values: 9x70}
       - {series: 'd8_node_group_up_to_date{node_group_name="done"}', values: 9x70}
       - {series: 'drover_unpatched_nodes{node_group_name="done"}', values: 0x70}
+      - {series: 'd8_node_group_nodes{node_group_name="observed"}', values: 9x70}
+      - {series: 'd8_node_group_up_to_date{node_group_name="observed"}', values: 1x70}
+      - {series: 'drover_unpatched_nodes{node_group_name="observed"}', values: 0x70}
+      - series: drover_node_group_condition{node_group_name="observed", condition="Observing", reason="OnlyObserved"}
+        values: 1x70
     alert_rule_test:
       - {eval_time: 59m, alertname: DroverUpdateStuck, exp_alerts: []}
       - eval_time: 62m

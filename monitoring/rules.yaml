@@ -132,7 +132,7 @@ groups:
           node_group:drover_updates_due:sum > 0 and resets(node_group:drover_updates_due:sum[5m]) == 0
           unless on (node_group_name) node_group:drover_rollout_halted:max
           unless on (node_group_name)
-            node_group_condition:drover_node_group_condition:max{condition="WaitingForDisruptiveApproval"}
+            node_group_condition:drover_node_group_condition:max{condition=~"WaitingForDisruptiveApproval|Observing"}
           unless on (node_group_name) node_group_phase:drover_operation_phase_age_seconds:max{phase="Soaking"}
           unless on () cluster:drover_paused:max == 1
         for: 1h

@@ -19,7 +19,7 @@ work=$(mktemp --directory)
 trap 'rm -rf "$work"' EXIT
 install -D --target-directory="$work/$name" "$programs"/{drover,drover-agent}
 ln -s drover "$work/$name/kubectl-drover"
-cp -r "$root"/{LICENSE,README.md,docs,examples} "$work/$name"
+cp -r "$root"/{LICENSE,README.md,ARCHITECTURE.md,docs,examples,monitoring} "$work/$name"
 mkdir "$work/$name/completions"
 "$programs/drover" completions bash >"$work/$name/completions/drover.bash"
 "$programs/drover" completions fish >"$work/$name/completions/drover.fish"

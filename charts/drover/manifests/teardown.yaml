@@ -1,4 +1,4 @@
-# Runs before `helm uninstall`: stops the controller, and takes its marks off the nodes.
+# Runs before `helm uninstall`: stops the controller and the installers, unbinds the agents, and takes drover's marks off.
 apiVersion: v1
 kind: ServiceAccount
 metadata: {name: drover-teardown, namespace: drover-system}
@@ -18,6 +18,10 @@ rules:
   - apiGroups: [deckhouse.io]
     resources: [staticinstances]
     verbs: [list, patch]
+  - apiGroups: ["", rbac.authorization.k8s.io, admissionregistration.k8s.io]
+    resources: [namespaces, clusterrolebindings, validatingadmissionpolicies, validatingadmissionpolicybindings]
+    resourceNames: [drover-installer]
+    verbs: [get, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -38,6 +42,24 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata: {name: drover-teardown, namespace: drover-system}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: drover-teardown}
+subjects:
+  - {kind: ServiceAccount, name: drover-teardown, namespace: drover-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: drover-teardown, namespace: drover-hosts}
+rules:
+  - apiGroups: [""]
+    resources: [serviceaccounts]
+    verbs: [list, patch]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [rolebindings]
+    verbs: [list, delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: drover-teardown, namespace: drover-hosts}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: drover-teardown}
 subjects:
   - {kind: ServiceAccount, name: drover-teardown, namespace: drover-system}

@@ -9,7 +9,7 @@ use kube::api::ListParams;
 use kube::{Api, Client, ResourceExt};
 
 use super::manifests;
-use super::marks;
+use super::{marks, uninstall};
 use crate::cluster::{Connection, POLL_INTERVAL, list_if_served};
 use crate::terminal;
 
@@ -25,6 +25,9 @@ pub struct Arguments {
 pub(crate) async fn run(_: Arguments, connection: &Connection) -> Result<()> {
     let (client, _) = connection.open().await?;
     stop_controller(&client).await?;
+    // Helm knows of neither.
+    uninstall::delete(&client, uninstall::installer(&client).await?.iter()).await?;
+    uninstall::unbind_agents(&client).await?;
     marks::lift(&client).await?;
     terminal::result("The controller has stopped, and its marks are off the nodes.")
 }

@@ -97,7 +97,7 @@ pub(super) async fn run(client: &Client, arguments: &Arguments) -> Result<Vec<St
             match outcome {
                 Some(HandBackAnswer { failure: Some(failure), .. }) => bail!(
                     "node {name} keeps its agent, and no further node is handed back: {}. The controller is gone. \
-                     Mend that and run this again, or pass --keep-agents, or go back with `drover install`",
+                     Mend that and run this again, or pass --keep-agents, or go back by upgrading drover as you installed it",
                     failure.message
                 ),
                 Some(answer) => drop(answers.insert(name, answer)),

@@ -18,6 +18,7 @@ use drover_api::names::{CONTROLLER, MANAGED_BY, MANAGED_BY_LABEL, PIN_CONFIG_MAP
 use drover_api::settings::Version;
 use k8s_openapi::api::authentication::v1::{TokenRequest, TokenRequestSpec};
 use k8s_openapi::api::core::v1::{ConfigMap, ServiceAccount};
+use k8s_openapi::api::rbac::v1::ClusterRole;
 use kube::api::{DynamicObject, PostParams};
 use kube::{Api, Client, ResourceExt};
 
@@ -138,9 +139,17 @@ async fn refuse_foreign_crds(client: &Client, crds: &[Manifest]) -> Result<()> {
     Ok(())
 }
 
-/// Each would undo the other's upgrades. The CRDs outlast a release, and the controller's account does not.
+/// The namespace and name of the Helm release that drover belongs to. The CRDs outlast a release, and the controller's
+/// account goes first in an uninstall that may be given up, so the agents' role tells.
+async fn installed_release(client: &Client) -> Result<Option<(String, String)>> {
+    let roles = Api::<ClusterRole>::all(client.clone());
+    let role = call_if_present("read ClusterRole drover-agent", roles.get("drover-agent")).await?;
+    Ok(role.as_ref().and_then(helm_release).map(|(namespace, name)| (namespace.into(), name.into())))
+}
+
+/// Each would undo the other's upgrades.
 async fn refuse_helm_release(client: &Client) -> Result<()> {
-    match controller_account(client).await?.as_ref().and_then(helm_release) {
+    match installed_release(client).await? {
         Some((namespace, name)) => bail!(
             "nothing was changed: Helm installed drover here; use `helm upgrade --namespace {namespace} {name}`, \
              or run `helm uninstall` first, which leaves the nodes running"

@@ -47,8 +47,7 @@ pub(crate) async fn run(arguments: Arguments, connection: &Connection) -> Result
     // The controller goes first, so that it undoes nothing, and each right before the policy that narrows it.
     let controller = [manifests::controller("")?].into_iter().chain(manifests::controller_rights()?);
     let controller = installed(&client, controller.chain(manifests::accessories()?).collect()).await?;
-    let installer = proposal::installer(&[], "", &[])?.iter().rev().map(Manifest::new).collect::<Result<_>>()?;
-    let installer = installed(&client, installer).await?;
+    let installer = installer(&client).await?;
     let rights = installed(&client, manifests::host_rights()?).await?;
     let policies = installed(&client, manifests::policies(&[])?).await?;
     if [&crds, &namespaces, &controller, &installer, &rights, &policies].iter().all(|found| found.is_empty()) {
@@ -56,7 +55,7 @@ pub(crate) async fn run(arguments: Arguments, connection: &Connection) -> Result
     }
     // Agents that have lost their rights cannot be told anything.
     let hands_back = !arguments.keep_agents && !rights.is_empty();
-    arguments.consent.ask(&plan(&client, &address, arguments.purge, hands_back).await?)?;
+    arguments.consent.ask(&plan(&client, &address, arguments.purge.then_some(&namespaces), hands_back).await?)?;
 
     delete(&client, controller.iter().chain(&installer)).await?;
     delete_jobs(&client).await?;
@@ -65,9 +64,7 @@ pub(crate) async fn run(arguments: Arguments, connection: &Connection) -> Result
         false => kept_agents(&client).await?,
     };
     delete(&client, rights.iter()).await?;
-    // The label tells a later controller that the account's RoleBinding is in place.
-    patch_all(Api::namespaced(client.clone(), HOSTS_NAMESPACE), "unbound", without_group).await?;
-    delete_ours::<RoleBinding>(&client, HOSTS_NAMESPACE).await?;
+    unbind_agents(&client).await?;
     delete_ours::<Role>(&client, HOSTS_NAMESPACE).await?;
     delete_ours::<ServiceAccount>(&client, SCRIPTS_NAMESPACE).await?;
     delete_ours::<Secret>(&client, SCRIPTS_NAMESPACE).await?;
@@ -76,6 +73,8 @@ pub(crate) async fn run(arguments: Arguments, connection: &Connection) -> Result
     marks::lift(&client).await?;
     delete(&client, policies.iter().rev()).await?;
     if arguments.purge {
+        // The pinned version, in case the namespace is someone else's and stays.
+        delete_ours::<ConfigMap>(&client, SYSTEM_NAMESPACE).await?;
         delete(&client, crds.iter().chain(&namespaces)).await?;
         wait_until_gone(&client, crds.iter().chain(&namespaces)).await?;
     }
@@ -83,6 +82,20 @@ pub(crate) async fn run(arguments: Arguments, connection: &Connection) -> Result
     terminal::result(format_args!(
         "drover is removed from {address}. Its nodes keep running. No cloud machine was deleted."
     ))
+}
+
+/// What `drover adopt` made for its DaemonSets, in the order in which it can go.
+pub(super) async fn installer(client: &Client) -> Result<Vec<Manifest>> {
+    let all = proposal::installer(&[], "", &[])?.iter().rev().map(Manifest::new).collect::<Result<Vec<_>>>()?;
+    // It goes with its namespace.
+    installed(client, all.into_iter().filter(|manifest| manifest.kind() != "ServiceAccount").collect()).await
+}
+
+/// Takes away each agent's right to its group's bundles.
+pub(super) async fn unbind_agents(client: &Client) -> Result<()> {
+    // The label tells a later controller that the account's RoleBinding is in place.
+    patch_all(Api::namespaced(client.clone(), HOSTS_NAMESPACE), "unbound", without_group).await?;
+    delete_ours::<RoleBinding>(client, HOSTS_NAMESPACE).await
 }
 
 /// Those of a chart's hooks and of plain manifests, whose names vary.
@@ -101,7 +114,7 @@ async fn kept_agents(client: &Client) -> Result<Vec<String>> {
     let line = |names: Vec<_>| {
         format!(
             "These nodes keep their agents and users, and depend on drover for API addresses, certificates and OS updates: {}. \
-             Run `drover install` to manage them again, or to hand them back with another uninstall.",
+             Install drover again within 20 days, before their tokens end, to manage them or to hand them back.",
             terminal::names(&names)
         )
     };
@@ -118,7 +131,8 @@ async fn installed(client: &Client, manifests: Vec<Manifest>) -> Result<Vec<Mani
     Ok(found)
 }
 
-async fn plan(client: &Client, address: &str, purge: bool, hands_back: bool) -> Result<Vec<String>> {
+/// `purged` are the namespaces that go, if the CRDs do.
+async fn plan(client: &Client, address: &str, purged: Option<&[Manifest]>, hands_back: bool) -> Result<Vec<String>> {
     let mut plan = vec![
         format!("Remove drover from {address}:"),
         "  The controller, all rights and admission policies, the stored agent, bundles and join scripts are deleted."
@@ -147,19 +161,20 @@ async fn plan(client: &Client, address: &str, purge: bool, hands_back: bool) -> 
     let operations = list_if_served(&Api::<Operation>::all(client.clone()), ListParams::default()).await?;
     let open: Vec<_> = operations.iter().flatten().filter(|it| it.phase().is_open()).map(|it| it.name_any()).collect();
     if !open.is_empty() {
-        let later = if purge { "" } else { ", and go on if drover is installed again" };
+        let later = if purged.is_some() { "" } else { ", and go on if drover is installed again" };
         plan.push(format!("  These Operations stop where they are{later}: {}.", terminal::names(&open)));
     }
-    plan.push(if purge {
-        "  The CRDs are deleted with every NodeGroup, StaticInstance and other object of theirs, \
-         and drover's namespaces with every Secret and host's ServiceAccount."
-            .into()
-    } else {
-        "  The CRDs, and your resources and Secrets stay, so `drover install` picks them up.".into()
+    plan.push(match purged {
+        Some(namespaces) => format!(
+            "  The CRDs are deleted with every NodeGroup, StaticInstance and other object of theirs, and these with every \
+             Secret: {}. A namespace that drover did not make stays, with your Secrets.",
+            terminal::names(&Vec::from_iter(namespaces.iter().map(Manifest::to_string)))
+        ),
+        None => "  The CRDs, and your resources and Secrets stay, so `drover install` picks them up.".into(),
     });
-    let deployment = manifests::controller("")?.stored(client).await?;
-    if let Some((namespace, release)) = deployment.as_ref().and_then(manifests::helm_release) {
-        plan.push(format!("  Helm installed it. Afterwards, run `helm uninstall {release} --namespace {namespace}`."));
+    if let Some((namespace, release)) = super::installed_release(client).await? {
+        let command = format!("helm uninstall {release} --namespace {namespace} --no-hooks");
+        plan.push(format!("  Helm installed it. Afterwards, run `{command}`."));
     }
     if let Some(leader) = cluster::leader(client).await? {
         plan.push(format!("  Controller {leader} is running. If it runs outside the cluster, stop it first."));
@@ -167,7 +182,7 @@ async fn plan(client: &Client, address: &str, purge: bool, hands_back: bool) -> 
     Ok(plan)
 }
 
-async fn delete(client: &Client, manifests: impl Iterator<Item = &Manifest>) -> Result<()> {
+pub(super) async fn delete(client: &Client, manifests: impl Iterator<Item = &Manifest>) -> Result<()> {
     for manifest in manifests {
         manifest.delete(client).await?;
     }

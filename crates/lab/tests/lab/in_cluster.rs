@@ -174,6 +174,9 @@ fn check_uninstall_during_drain(lab: &Lab) -> Result<()> {
     assert_eq!(kubectl.get("staticinstance host-2")?["metadata"]["finalizers"], json!(["drover.dev/host"]));
     // Someone else's cordon, which also leaves the hook no node that is open.
     kubectl.run(&["cordon", "host-1"])?;
+    lab.drover(&["adopt", "--agent-image", IMAGE, "--yes"])?;
+    let unknown_to_helm = ["clusterrolebinding drover-installer", "-n drover-hosts rolebinding agent-host-2"];
+    unknown_to_helm.iter().try_for_each(|object| kubectl.get(object).map(drop))?;
 
     run_helm(lab, &["uninstall", "--namespace=drover-system", "drover"])?;
     let node = kubectl.get("node host-2")?;
@@ -183,6 +186,8 @@ fn check_uninstall_during_drain(lab: &Lab) -> Result<()> {
     assert_eq!(kubectl.get("node host-1")?["spec"]["unschedulable"], true);
     assert!(kubectl.get("staticinstance host-2")?["metadata"]["finalizers"].is_null());
     kubectl.wait_for_list(CONTROLLERS, <[Value]>::is_empty)?;
+    unknown_to_helm.iter().try_for_each(|object| kubectl.wait_until_gone(object))?;
+    kubectl.wait_for_list("-n drover-installer daemonsets", <[Value]>::is_empty)?;
 
     let kinds = "namespaces,clusterroles,clusterrolebindings,roles,rolebindings,serviceaccounts,deployments,jobs,\
         services,validatingadmissionpolicies,validatingadmissionpolicybindings";
@@ -247,9 +252,9 @@ fn an_install_passes_from_gitops_to_drover_to_helm_and_back() -> Result<()> {
         roll_out(lab, || kubectl.apply_all(&[script("again.sh", 100, "true")]))?;
 
         install_chart(lab, &image, &TAKE_OVER)?;
-        lab.drover(&["uninstall", "--yes"])?;
+        lab.drover(&["uninstall", "--purge", "--yes"])?;
         assert_eq!(kubectl.find("--namespace=drover-system deployment drover-controller")?, None);
-        run_helm(lab, &["uninstall", "drover"]).map(drop)
+        run_helm(lab, &["uninstall", "drover", "--no-hooks"]).map(drop)
     })
 }
 
