@@ -207,10 +207,11 @@ rules:
   - apiGroups: [""]
     resources: [serviceaccounts]
     verbs: [get, list, watch, create, patch, delete]
-  # Without escalate and bind, it can pass on only what it has itself.
+  # Without escalate, its Roles hold only what it has itself. Without bind, the API server would search every agent's
+  # RoleBinding to prove that for each new one, which takes seconds in a large cluster.
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [roles]
-    verbs: [get, list, watch, create, patch, delete]
+    verbs: [get, list, watch, create, patch, delete, bind]
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [rolebindings]
     verbs: [get, create, delete]

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::names::GROUP_LABEL;
 use crate::policy::NodePolicy;
+use crate::text_map::TextMap;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Mode {
@@ -93,10 +94,11 @@ impl Adoptions {
     }
 
     /// `None` for a node that is in a group, or that nothing selects.
-    pub fn claim(&self, labels: &BTreeMap<String, String>) -> Option<Claim> {
-        if labels.contains_key(GROUP_LABEL) {
+    pub fn claim(&self, labels: &TextMap) -> Option<Claim> {
+        if self.0.is_empty() || labels.contains_key(GROUP_LABEL) {
             return None;
         }
+        let labels = &labels.to_map();
         let mut groups = BTreeMap::<&String, bool>::new();
         for adoption in self.0.iter().filter(|adoption| adoption.selector.matches(labels)) {
             *groups.entry(&adoption.group).or_default() |= adoption.is_active;
@@ -109,7 +111,7 @@ impl Adoptions {
     }
 
     /// The group that a node with these labels is in, or is observed by.
-    pub fn group_of(&self, labels: &BTreeMap<String, String>) -> Option<String> {
+    pub fn group_of(&self, labels: &TextMap) -> Option<String> {
         labels.get(GROUP_LABEL).cloned().or_else(|| self.claim(labels)?.group().map(String::from))
     }
 }
@@ -123,7 +125,8 @@ mod tests {
     fn claim(specs: &[Value], labels: &Value) -> Option<Claim> {
         let policies = specs.iter().map(|spec| NodePolicy::new("", serde_json::from_value(spec.clone()).unwrap()));
         let policies = Vec::from_iter(policies);
-        Adoptions::of(&Vec::from_iter(&policies)).claim(&serde_json::from_value(labels.clone()).unwrap())
+        Adoptions::of(&Vec::from_iter(&policies))
+            .claim(&serde_json::from_value::<BTreeMap<_, _>>(labels.clone()).unwrap().into())
     }
 
     fn adopting(group: &str, mode: Option<&str>) -> Value {

@@ -1,6 +1,7 @@
 //! Host: what the controller wants of one agent, and what that agent reports.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use kube::CustomResource;
 use schemars::JsonSchema;
@@ -52,11 +53,11 @@ pub struct HostSpec {
     pub disrupted_at: Option<Time>,
     /// Where the host's balancer sends requests. Unset, it keeps what it has.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub api_servers: Option<ApiServers>,
+    pub api_servers: Option<Arc<ApiServers>>,
     /// A digest of each account, key, password and right that users may have here. The agent takes all others away
     /// at once, whatever its bundle says. Unset, it goes by the last list.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub grants: Option<Vec<String>>,
+    pub grants: Option<Arc<Vec<String>>>,
     /// How long the kubelet or containerd may hang before the agent restarts it. Unset, it restarts neither.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub restart_after_seconds: Option<i64>,
@@ -155,7 +156,7 @@ pub enum RunKind {
     Reboot,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ApiServers {
     /// URLs that share the requests.

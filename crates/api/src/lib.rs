@@ -28,4 +28,5 @@ pub mod settings;
 pub mod ssh_credentials;
 pub mod static_instance;
 pub mod status;
+pub mod text_map;
 pub mod units;

@@ -117,7 +117,9 @@ fn run() -> Result<()> {
     let provider = rustls::crypto::ring::default_provider();
     provider.install_default().map_err(|_| anyhow!("cannot set up TLS"))?;
     let Arguments { command, connection } = Arguments::parse();
-    let runtime = tokio::runtime::Runtime::new().context("cannot start threads")?;
+    // One decodes and talks while this one plans. Each further thread would keep a heap of its own.
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
+    let runtime = runtime.context("cannot start threads")?;
     let outcome = runtime.block_on(async {
         match command {
             Command::Install(arguments) => install::run(arguments, &connection).await,

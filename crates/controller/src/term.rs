@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use drover_api::gate::{Gate, GateSpec, Leader};
 use drover_api::names;
@@ -25,8 +25,11 @@ use crate::metrics::{Metrics, Question};
 use crate::observe;
 use crate::resource::owned;
 
-/// Events that may wait for the planner, and so the most that one plan takes in. A full queue holds the watches back.
-const EVENT_QUEUE: usize = 2048;
+/// Events that may wait for the planner. A full queue holds the watches back.
+const EVENT_QUEUE: usize = 128;
+/// After a plan, events gather for this many times as long as it took. A large group is then not planned for each.
+const REST_FACTOR: u32 = 4;
+const LONGEST_REST: Duration = Duration::from_millis(150);
 
 /// Says why the term ended. Dropping the future ends the term too, and aborts all that it started.
 pub(crate) async fn serve(
@@ -51,21 +54,22 @@ pub(crate) async fn serve(
         actor: Arc::new(Actor::new(client, leader)),
         tasks: JoinSet::new(),
         running: HashMap::new(),
+        rests_until: began,
         notices,
         metrics,
     };
 
     let (mut batch, mut was_synced) = (Vec::new(), false);
     while !term.planner.is_deposed() {
+        term.start_due_actions();
         if term.planner.is_synced() && !std::mem::replace(&mut was_synced, true) {
-            info!("the cluster has been read; planning");
+            info!("the cluster has been read and planned");
             metrics.note_sync(began.elapsed());
         }
-        term.start_due_actions();
         tokio::select! {
             _ = events.recv_many(&mut batch, EVENT_QUEUE) => {}
             Some(ended) = term.tasks.join_next_with_id() => term.finish(ended),
-            () = sleep_until(term.planner.next_wake()) => {}
+            () = sleep_until(term.planner.next_wake(), term.rests_until) => {}
             Some(eviction) = evictions.recv() => {
                 metrics.count_eviction(term.planner.group_of(&eviction.node).unwrap_or_default(), eviction.signal);
             }
@@ -91,6 +95,7 @@ struct Term<'a> {
     tasks: JoinSet<Outcome>,
     /// Kept outside the tasks, so that the action of one that panics can still be finished.
     running: HashMap<task::Id, (Arc<Action>, Instant)>,
+    rests_until: Instant,
     notices: Notices,
     metrics: &'a Metrics,
 }
@@ -98,12 +103,12 @@ struct Term<'a> {
 impl Term<'_> {
     fn start_due_actions(&mut self) {
         let (began, now) = (Instant::now(), Timestamp::now());
-        // Most turns of the loop find nothing to plan, and would hide those that do.
-        let has_work = self.planner.next_wake().is_some_and(|wake| wake <= now);
-        let actions = self.planner.plan(now);
-        if has_work {
-            self.metrics.count_plan(began.elapsed());
+        if began < self.rests_until || self.planner.next_wake().is_none_or(|wake| wake > now) {
+            return;
         }
+        let actions = self.planner.plan(now);
+        self.metrics.count_plan(began.elapsed());
+        self.rests_until = Instant::now() + LONGEST_REST.min(began.elapsed() * REST_FACTOR);
         for action in actions {
             let action = Arc::new(action);
             let task = self.tasks.spawn(self.actor.clone().attempt(action.clone()));
@@ -144,11 +149,10 @@ impl Term<'_> {
     }
 }
 
-async fn sleep_until(wake: Option<Timestamp>) {
-    match wake {
-        Some(wake) => tokio::time::sleep(wake.duration_since(Timestamp::now()).try_into().unwrap_or_default()).await,
-        None => std::future::pending().await,
-    }
+async fn sleep_until(wake: Option<Timestamp>, at_least: Instant) {
+    let Some(wake) = wake else { return std::future::pending().await };
+    let wait = wake.duration_since(Timestamp::now()).try_into().unwrap_or_default();
+    tokio::time::sleep(at_least.saturating_duration_since(Instant::now()).max(wait)).await;
 }
 
 async fn take_gate(client: &Client, identity: &str, follows_outage: bool) -> Leader {

@@ -25,6 +25,9 @@ rules: [{level: Metadata, verbs: [create, update, patch, delete, deletecollectio
 const ETCD_URL: &str = "unix://etcd:2379";
 const ETCD_PEER_URL: &str = "unix://etcd:2380";
 
+/// In the folder of a lab that has been through [`Lab::make_room_for_a_fleet`].
+const LARGE: &str = "large";
+
 /// What a stopped control plane starts again from, in the lab's folder.
 pub(crate) const STATE: [&str; 5] = ["etcd", "pki", "admin.conf", "controller-manager.conf", "scheduler.conf"];
 
@@ -59,7 +62,11 @@ impl ApiServer {
 
     pub fn start(&self) -> Result<()> {
         self.lab.command("ip").args(["address", "replace", &format!("{}/24", self.address()), "dev", "lab0"]).run()?;
-        let flags = api_server_flags(self.lab.mode(), self.address(), 6443);
+        let mut flags = api_server_flags(self.lab.mode(), self.address(), 6443);
+        if self.lab.path(LARGE).exists() {
+            // Only the controller manager would take that taint off a new node.
+            flags += " --disable-admission-plugins=TaintNodesByCondition";
+        }
         spawn(&self.lab, self.name(), &assets::kubernetes()?.join("kube-apiserver"), &flags)?;
         let kubectl = self.kubectl()?;
         wait_until(&format!("{} to be ready", self.name()), PATIENCE, || {
@@ -107,6 +114,15 @@ impl Lab {
         let name = "kube-controller-manager";
         self.daemon(name).kill()?;
         spawn(self, name, &assets::kubernetes()?.join(name), &flags)
+    }
+
+    /// Leaves the cores to etcd and the API server, lets that hold gigabytes, and has it audit only drover's controller.
+    pub fn make_room_for_a_fleet(&self) -> Result<()> {
+        ["kube-scheduler", "kube-controller-manager"].into_iter().try_for_each(|name| self.daemon(name).kill())?;
+        let only_drover = format!("level: Metadata, users: [{:?}]", crate::Controller::USER);
+        fs::write(self.path("audit-policy.yaml"), AUDIT_POLICY.replace("level: Metadata", &only_drover))?;
+        fs::write(self.path(LARGE), "")?;
+        self.api_server(1).stop().and_then(|()| self.api_server(1).start())
     }
 
     pub fn api_url(&self) -> Result<String> {
@@ -183,7 +199,10 @@ pub(crate) fn stop(lab: &Lab) -> Result<()> {
 fn spawn(lab: &Lab, name: &str, program: &Path, flags: &str) -> Result<()> {
     let mut command = lab.command(program);
     // Cores are scarcer than memory.
-    command.envs([("GOGC", "500"), ("GOMEMLIMIT", "900MiB")]);
+    match lab.path(LARGE).exists() {
+        true => command.envs([("GOGC", "200"), ("GOMEMLIMIT", "16GiB")]),
+        false => command.envs([("GOGC", "500"), ("GOMEMLIMIT", "900MiB")]),
+    };
     lab.daemon(name).start(command.args(flags.split_whitespace()).current_dir(lab.path("")))
 }
 

@@ -113,6 +113,12 @@ impl<'a> Census<'a> {
         })
     }
 
+    /// Its domains, and the tallies that leave it out. Nodes that agree in these are counted alike.
+    pub fn standing_of<'n>(&self, node: &'n Node) -> (Vec<Option<&'n str>>, Vec<usize>) {
+        let uncounted = (0..self.tallies.len()).filter(|number| !self.tallies[*number].question.covers(node));
+        (self.topologies.iter().map(|topology| node.label(topology.key)).collect(), uncounted.collect())
+    }
+
     /// Once for each node, in the order of their indexes.
     pub fn number(&mut self, node: &Node) {
         self.topologies.iter_mut().for_each(|topology| topology.number(node));

@@ -1,17 +1,17 @@
-//! Places pods, first fit and the biggest first, and buys a machine when none has room.
+//! Places pods, first fit and the biggest first, and buys a larger or another machine when none has room.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, VecDeque};
 
+use crate::exchange::{Exchange, Ladders, freed};
 use crate::filters::Filters;
 use crate::market::Market;
 use crate::node::{Node, Resident, alias};
+use crate::resources::BYTES_PER_CPU_THOUSANDTH;
 use crate::{Model, NodeId, Offer, Shape};
 
 /// Pods that wait for each other in a longer chain than this are placed once the first of them run.
 const MAX_PASSES: usize = 16;
-/// A usual machine has 4 GiB for each CPU.
-const BYTES_PER_CPU_THOUSANDTH: u64 = (4 << 30) / 1000;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Verdict {
@@ -30,6 +30,8 @@ pub struct Growth {
     pub machines: Vec<(usize, NodeId)>,
     /// The indexes of the pods that were placed, in an order in which the scheduler would allow each placement.
     pub order: Vec<usize>,
+    /// How the machines came to their offers, oldest first.
+    pub exchanges: Vec<Exchange>,
 }
 
 /// The pods of one shape that have no place yet.
@@ -51,15 +53,24 @@ impl<'a> Model<'a> {
     /// Places the pods on the nodes that there are, and else on new machines. The placements stay in the model.
     ///
     /// A machine comes from the offer with the highest priority that takes the pod; then from the one that the waiting
-    /// pods of that shape would leave least of unused; then from that group's smallest zone.
+    /// pods of that shape would leave least of unused; then from that group's smallest zone. But first, one that is already
+    /// chosen is exchanged for a larger one, if that costs no more than the smallest machine for the pod.
     pub fn grow(&mut self, pods: &[&'a Shape], offers: &[Offer<'a>]) -> Growth {
         let mut growth = Growth { verdicts: vec![Verdict::Stuck; pods.len()], ..Growth::default() };
         let mut batches = self.batches(pods);
         let mut market = Market::new(offers, self);
+        let mut ladders = Ladders::default();
+        if offers.len() > 1 {
+            let filters = Vec::from_iter(batches.iter().map(|batch| self.filters(batch.resident.shape)));
+            ladders = Ladders::of(&market, self, &filters);
+        }
         for _ in 0..MAX_PASSES {
-            let placed = growth.order.len();
-            batches.iter_mut().for_each(|batch| self.place(batch, &mut market, &mut growth));
-            batches.retain(|batch| !batch.waiting.is_empty() && batch.resident.shape.depends_on_others());
+            let (placed, exchanged) = (growth.order.len(), growth.exchanges.len());
+            batches.iter_mut().for_each(|batch| self.place(batch, &mut market, &mut ladders, &mut growth));
+            // An exchange leaves room on its machine, and in the offer that was given back.
+            let may_fit =
+                |batch: &Batch| batch.resident.shape.depends_on_others() || growth.exchanges.len() > exchanged;
+            batches.retain(|batch| !batch.waiting.is_empty() && may_fit(batch));
             if growth.order.len() == placed {
                 break;
             }
@@ -79,14 +90,35 @@ impl<'a> Model<'a> {
         batches
     }
 
-    fn place(&mut self, batch: &mut Batch<'a>, market: &mut Market<'_, 'a>, growth: &mut Growth) {
+    fn place(
+        &mut self,
+        batch: &mut Batch<'a>,
+        market: &mut Market<'_, 'a>,
+        ladders: &mut Ladders,
+        growth: &mut Growth,
+    ) {
         let filters = self.filters(batch.resident.shape);
         let first_machine = self.nodes.len() - growth.machines.len();
         let (mut search, mut shopping) = (Search::default(), None);
         while let Some(&pod) = batch.waiting.front() {
             let found = search.resume(self, &filters).or_else(|| {
                 let waiting = batch.waiting.len();
-                let (candidates, at_first) = shopping.get_or_insert_with(|| (market.candidates(&filters), waiting));
+                let (least, candidates, at_first) = shopping.get_or_insert_with(|| {
+                    let candidates = market.candidates(&filters);
+                    (market.least(&candidates), candidates, waiting)
+                });
+                let (Reverse(priority), limit) = (*least)?;
+                let larger = ladders.find(self, market, growth, &filters, limit);
+                if let Some((machine, offer)) = larger.filter(|(_, offer)| market.priority(*offer) >= priority) {
+                    let (given_back, id) = growth.machines[machine];
+                    let node = &mut self.nodes[id.0];
+                    node.free = freed(node, market.draft(given_back), market.draft(offer))?;
+                    (node.site, growth.machines[machine].0) = (market.draft(offer).site.clone(), offer);
+                    market.exchange(given_back, offer);
+                    growth.exchanges.push(Exchange { pod, machine, given_back });
+                    search.last = Some(id.0);
+                    return Some(id);
+                }
                 // A small machine for the last few would cap what a spread lets the big ones take.
                 let demand = if filters.shape.spreads.is_empty() { waiting } else { *at_first };
                 let (offer, mut machine) = market.buy(candidates, demand, &filters, &self.census)?;
@@ -104,11 +136,13 @@ impl<'a> Model<'a> {
     }
 }
 
-/// Lower goes first. Pods that spread go late, when the domains that the others' machines open are known.
-fn turn(shape: &Shape) -> (Reverse<i32>, bool, bool, Reverse<u64>) {
+/// Lower goes first. Pods that spread go late, when the domains that the others' machines open are known. Those that keep
+/// apart go early, since they decide how many machines there are.
+fn turn(shape: &Shape) -> (Reverse<i32>, bool, bool, bool, Reverse<u64>) {
     let asked = shape.requests();
     let size = asked.cpu_thousandths.max(asked.memory_bytes / BYTES_PER_CPU_THOUSANDTH);
-    (Reverse(shape.priority()), !shape.spreads.is_empty(), asked.extended.is_empty(), Reverse(size))
+    let is_sociable = shape.anti_affinity.is_empty() && shape.ports.is_empty();
+    (Reverse(shape.priority()), !shape.spreads.is_empty(), asked.extended.is_empty(), is_sociable, Reverse(size))
 }
 
 impl Search {

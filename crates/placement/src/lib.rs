@@ -6,6 +6,7 @@
 //! nodes that it allows.
 
 mod census;
+mod exchange;
 mod filters;
 mod grow;
 mod market;
@@ -23,6 +24,7 @@ mod tally;
 #[cfg(test)]
 mod tests;
 
+pub use exchange::Exchange;
 pub use grow::{Growth, Verdict};
 pub use market::Offer;
 pub use misfit::Misfit;

@@ -27,6 +27,7 @@ pub(crate) struct Market<'o, 'a> {
 struct Stall<'o, 'a> {
     offer: &'o Offer<'a>,
     draft: Node<'a>,
+    cost: u64,
     sold: usize,
 }
 
@@ -39,7 +40,43 @@ pub(crate) struct Candidate {
 
 impl<'o, 'a> Market<'o, 'a> {
     pub fn new(offers: &'o [Offer<'a>], model: &Model<'a>) -> Self {
-        Self { stalls: offers.iter().map(|offer| Stall { offer, draft: model.draft(offer), sold: 0 }).collect() }
+        let stall = |offer: &'o Offer<'a>| Stall {
+            offer,
+            draft: model.draft(offer),
+            cost: offer.site.allocatable.cost(),
+            sold: 0,
+        };
+        Self { stalls: offers.iter().map(stall).collect() }
+    }
+
+    pub fn len(&self) -> usize {
+        self.stalls.len()
+    }
+
+    pub fn draft(&self, offer: usize) -> &Node<'a> {
+        &self.stalls[offer].draft
+    }
+
+    pub fn cost(&self, offer: usize) -> u64 {
+        self.stalls[offer].cost
+    }
+
+    pub fn priority(&self, offer: usize) -> i32 {
+        self.stalls[offer].offer.priority
+    }
+
+    pub fn is_open(&self, offer: usize) -> bool {
+        self.stalls[offer].is_open()
+    }
+
+    pub fn exchange(&mut self, given_back: usize, taken: usize) {
+        self.stalls[given_back].sold -= 1;
+        self.stalls[taken].sold += 1;
+    }
+
+    /// The highest priority among them, and the cost of its smallest machine.
+    pub fn least(&self, candidates: &[Candidate]) -> Option<(Reverse<i32>, u64)> {
+        candidates.iter().map(|it| (Reverse(self.priority(it.index)), self.cost(it.index))).min()
     }
 
     pub fn candidates(&self, filters: &Filters) -> Vec<Candidate> {

@@ -1,8 +1,8 @@
 //! A node, real or would-be, and the pods on it.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
 
+use drover_api::text_map::TextMap;
 use k8s_openapi::api::core::v1::Taint;
 
 use crate::requests::HostPort;
@@ -19,7 +19,7 @@ pub struct NodeId(pub usize);
 #[derive(Clone, Debug)]
 pub struct Site<'a> {
     pub name: Cow<'a, str>,
-    pub labels: Cow<'a, BTreeMap<String, String>>,
+    pub labels: Cow<'a, TextMap>,
     pub taints: Cow<'a, [Taint]>,
     pub allocatable: Cow<'a, Resources>,
     /// False if it is cordoned or down: nothing is placed there, but its pods still count for affinity and spread.

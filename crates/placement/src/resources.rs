@@ -10,6 +10,8 @@ pub(crate) const MEMORY: &str = "memory";
 pub(crate) const STORAGE: &str = "ephemeral-storage";
 pub(crate) const PODS: &str = "pods";
 pub(crate) const HUGE_PAGES_PREFIX: &str = "hugepages-";
+/// A usual machine has 4 GiB for each CPU.
+pub(crate) const BYTES_PER_CPU_THOUSANDTH: u64 = (4 << 30) / 1000;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Resources {
@@ -50,6 +52,11 @@ impl Resources {
             _ if amount == 0 => drop(self.extended.remove(name)),
             _ => drop(self.extended.insert(name.into(), amount)),
         }
+    }
+
+    /// drover knows no prices, so size stands for them.
+    pub(crate) fn cost(&self) -> u64 {
+        self.cpu_thousandths.saturating_add(self.memory_bytes / BYTES_PER_CPU_THOUSANDTH)
     }
 
     /// Stops at zero, since a node can be overcommitted.

@@ -1,8 +1,11 @@
 //! The ways in which objects are looked up other than by name.
 
+use std::borrow::Cow;
+
+use drover_api::operation::Phase;
 use drover_api::static_instance::normal_address;
 
-use crate::object::{Kind, Object, PodRole};
+use crate::object::{Object, PodRole};
 use crate::why::Why;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -42,6 +45,7 @@ pub(crate) enum Index {
     /// These have one bucket each, with the empty name.
     UnschedulablePods,
     OpenReplacements,
+    RevocableUpdates,
     OperationsAwaitingRoom,
     /// Those that drover made.
     MachinesByGroup,
@@ -50,113 +54,84 @@ pub(crate) enum Index {
 }
 
 impl Index {
-    pub fn kind(self) -> Kind {
-        match self {
-            Self::NodesByGroup
-            | Self::NodesByClaimant
-            | Self::NodesByAddress
-            | Self::NodesBySystemUuid
-            | Self::FailedNodes
-            | Self::ControlPlaneNodes => Kind::Node,
-            Self::PodsByNode
-            | Self::SurgedPodsByNode
-            | Self::UnreadyDaemonsByNode
-            | Self::ReadyPodsByOwner
-            | Self::UnschedulablePods
-            | Self::ControlPlanePodsByComponent => Kind::Pod,
-            Self::VolumesByTie => Kind::Volume,
-            Self::MachinesByGroup | Self::MachinesByProvider => Kind::Machine,
-            Self::JoinRequestsByMachine => Kind::JoinRequest,
-            Self::InstancesByGroup
-            | Self::InstancesByJoin
-            | Self::InstancesByAddress
-            | Self::DeletedInstances
-            | Self::UnabandonedDeletions => Kind::Instance,
-            Self::HostsByGroup
-            | Self::HostsByJoin
-            | Self::HostsByAddress
-            | Self::HostsByInstance
-            | Self::HostsByFailedUser => Kind::Host,
-            Self::OpenOperationsByNode
-            | Self::RepairsByNode
-            | Self::OpenReplacements
-            | Self::OperationsAwaitingRoom => Kind::Operation,
-            Self::BundlesByGroup => Kind::Bundle,
-        }
-    }
-
     /// The buckets that hold `object`.
-    pub fn buckets(object: &Object) -> Vec<(Self, String)> {
-        let mut buckets = Vec::new();
+    pub fn buckets(object: &Object) -> Vec<(Self, Cow<'_, str>)> {
+        let mut buckets = Vec::<(Self, Cow<'_, str>)>::new();
         match object {
             Object::Node(node) => {
-                buckets.extend(node.is_control_plane().then(|| (Self::ControlPlaneNodes, String::new())));
-                buckets.extend(node.has_failed().then(|| (Self::FailedNodes, String::new())));
+                buckets.extend(node.is_control_plane().then(|| (Self::ControlPlaneNodes, "".into())));
+                buckets.extend(node.has_failed().then(|| (Self::FailedNodes, "".into())));
                 buckets.extend(
-                    (!node.system_uuid.is_empty()).then(|| (Self::NodesBySystemUuid, node.system_uuid.clone())),
+                    (!node.system_uuid.is_empty()).then(|| (Self::NodesBySystemUuid, node.system_uuid.as_str().into())),
                 );
                 buckets.extend(node.group().map(|group| (Self::NodesByGroup, group.into())));
                 let claimants = node.claim.iter().flat_map(|claim| claim.claimants());
-                buckets.extend(claimants.map(|group| (Self::NodesByClaimant, group.clone())));
-                buckets.extend(node.addresses.iter().map(|address| (Self::NodesByAddress, normal_address(address))));
+                buckets.extend(claimants.map(|group| (Self::NodesByClaimant, group.as_str().into())));
+                buckets.extend(
+                    node.addresses.iter().map(|address| (Self::NodesByAddress, normal_address(address).into())),
+                );
             }
             Object::Pod(pod) => match pod.role {
-                PodRole::UnreadyDaemon { .. } => buckets.push((Self::UnreadyDaemonsByNode, pod.node.clone())),
+                PodRole::UnreadyDaemon { .. } => buckets.push((Self::UnreadyDaemonsByNode, pod.node.as_str().into())),
                 PodRole::ControlPlane(component) => buckets.push((Self::ControlPlanePodsByComponent, component.into())),
-                PodRole::Unschedulable { .. } => buckets.push((Self::UnschedulablePods, String::new())),
+                PodRole::Unschedulable { .. } => buckets.push((Self::UnschedulablePods, "".into())),
                 PodRole::Fixed => {}
                 _ => {
-                    buckets.push((Self::PodsByNode, pod.node.clone()));
+                    buckets.push((Self::PodsByNode, pod.node.as_str().into()));
                     match (pod.ends_at, pod.surge(), &pod.owner) {
-                        (None, Some(_), _) => buckets.push((Self::SurgedPodsByNode, pod.node.clone())),
+                        (None, Some(_), _) => buckets.push((Self::SurgedPodsByNode, pod.node.as_str().into())),
                         (None, None, Some(owner)) if pod.is_ready => {
-                            buckets.push((Self::ReadyPodsByOwner, owner.clone()))
+                            buckets.push((Self::ReadyPodsByOwner, owner.as_str().into()))
                         }
                         _ => {}
                     }
                 }
             },
             Object::Machine(instance) if !instance.spec.foreign => {
-                buckets.push((Self::MachinesByGroup, instance.spec.group.clone()));
-                buckets.push((Self::MachinesByProvider, instance.spec.provider.clone()));
+                buckets.push((Self::MachinesByGroup, instance.spec.group.as_str().into()));
+                buckets.push((Self::MachinesByProvider, instance.spec.provider.as_str().into()));
             }
-            Object::JoinRequest(request) => {
-                buckets.extend(request.spec.instance.clone().map(|instance| (Self::JoinRequestsByMachine, instance)))
+            Object::JoinRequest(request) => buckets
+                .extend(request.spec.instance.iter().map(|instance| (Self::JoinRequestsByMachine, instance.into()))),
+            Object::Volume(volume) => {
+                buckets.extend(volume.ties.iter().map(|tie| (Self::VolumesByTie, tie.as_str().into())))
             }
-            Object::Volume(volume) => buckets.extend(volume.ties.iter().map(|tie| (Self::VolumesByTie, tie.clone()))),
             Object::Instance(instance) => {
-                buckets.push((Self::InstancesByAddress, normal_address(&instance.spec.address)));
+                buckets.push((Self::InstancesByAddress, normal_address(&instance.spec.address).into()));
                 if let Some(claim) = instance.claim() {
-                    buckets.push((Self::InstancesByGroup, claim.group.clone()));
-                    buckets.push((Self::InstancesByJoin, claim.join_id.clone()));
+                    buckets.push((Self::InstancesByGroup, claim.group.as_str().into()));
+                    buckets.push((Self::InstancesByJoin, claim.join_id.as_str().into()));
                 }
                 if instance.metadata.deletion_timestamp.is_some() {
-                    buckets.push((Self::DeletedInstances, String::new()));
+                    buckets.push((Self::DeletedInstances, "".into()));
                     if !instance.status.as_ref().is_some_and(|status| status.abandoned) {
-                        buckets.push((Self::UnabandonedDeletions, String::new()));
+                        buckets.push((Self::UnabandonedDeletions, "".into()));
                     }
                 }
             }
             Object::Host(host) => {
                 let identity = &host.spec.identity;
-                buckets.push((Self::HostsByGroup, host.spec.group.clone()));
-                buckets.push((Self::HostsByJoin, identity.join_id.clone()));
-                buckets
-                    .extend(identity.addresses.iter().map(|address| (Self::HostsByAddress, normal_address(address))));
-                buckets.extend(identity.instance.iter().map(|link| (Self::HostsByInstance, link.name.clone())));
+                buckets.push((Self::HostsByGroup, host.spec.group.as_str().into()));
+                buckets.push((Self::HostsByJoin, identity.join_id.as_str().into()));
+                buckets.extend(
+                    identity.addresses.iter().map(|address| (Self::HostsByAddress, normal_address(address).into())),
+                );
+                buckets.extend(identity.instance.iter().map(|link| (Self::HostsByInstance, link.name.as_str().into())));
                 let failed_users = host.status.iter().flat_map(|status| status.user_errors.keys());
-                buckets.extend(failed_users.map(|user| (Self::HostsByFailedUser, user.clone())));
+                buckets.extend(failed_users.map(|user| (Self::HostsByFailedUser, user.as_str().into())));
             }
             Object::Operation(operation) => {
-                let node = || operation.spec.node.clone();
+                let node = || operation.spec.node.as_str().into();
                 buckets.extend(operation.phase().is_open().then(|| (Self::OpenOperationsByNode, node())));
                 buckets.extend(operation.is_repair().then(|| (Self::RepairsByNode, node())));
                 let replaces = operation.spec.replace && operation.is_retirement() && operation.phase().is_open();
-                buckets.extend(replaces.then(|| (Self::OpenReplacements, String::new())));
+                buckets.extend(replaces.then(|| (Self::OpenReplacements, "".into())));
+                let is_undecided = operation.is_update() && operation.phase() <= Phase::Draining;
+                buckets.extend(is_undecided.then(|| (Self::RevocableUpdates, "".into())));
                 let awaits_room = operation.waits_for(Why::NEEDS_ROOM);
-                buckets.extend(awaits_room.then(|| (Self::OperationsAwaitingRoom, String::new())));
+                buckets.extend(awaits_room.then(|| (Self::OperationsAwaitingRoom, "".into())));
             }
-            Object::Bundle(bundle) => buckets.push((Self::BundlesByGroup, bundle.group.clone())),
+            Object::Bundle(bundle) => buckets.push((Self::BundlesByGroup, bundle.group.as_str().into())),
             _ => {}
         }
         buckets

@@ -1,5 +1,8 @@
 //! Events in, actions out.
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
 use drover_api::cloud::CloudError;
 use drover_api::deckhouse::node_group::NodeGroup;
 use drover_api::gate::Leader;
@@ -22,11 +25,18 @@ pub struct Planner {
     snapshot: Snapshot,
     scopes: Scopes,
     attempts: Attempts,
+    /// The result of [`Scope::Turns`].
+    wanted_updates: BTreeSet<String>,
 }
 
 impl Planner {
     pub fn new(leader: Leader) -> Self {
-        Self { leader, snapshot: Snapshot::default(), scopes: Scopes::default(), attempts: Attempts::default() }
+        let (snapshot, scopes, attempts, wanted_updates) = Default::default();
+        Self { leader, snapshot, scopes, attempts, wanted_updates }
+    }
+
+    fn view(&self, now: Timestamp) -> View<'_> {
+        View::new(&self.snapshot, &self.attempts, &self.wanted_updates, now)
     }
 
     pub fn observe(&mut self, event: Event, now: Timestamp) {
@@ -38,11 +48,12 @@ impl Planner {
         if !self.is_synced() || self.is_deposed() {
             return Vec::new();
         }
-        self.snapshot.render_stale_groups(&mut self.scopes);
+        self.snapshot.refresh(&mut self.scopes);
+        self.take_turns(now);
         let mut due = Vec::new();
-        for scope in self.scopes.take_due(now) {
-            let view = View::new(&self.snapshot, &self.attempts, now);
-            let wanted = decide::plan(&scope, &view);
+        for place in self.scopes.take_due(now) {
+            let view = self.view(now);
+            let wanted = decide::plan(self.scopes.at(place), &view);
             let (mut reads, mut started) = (view.into_reads(), Vec::new());
             for action in wanted {
                 let target = action.effect.target();
@@ -56,7 +67,7 @@ impl Planner {
                     Err(retry_at) => reads.wake_by(retry_at),
                 }
             }
-            self.scopes.record(scope, reads);
+            self.scopes.record(place, reads);
             // Only now, since the scope itself may have read that they were not running.
             started.into_iter().for_each(|key| self.scopes.invalidate(key));
         }
@@ -64,6 +75,15 @@ impl Planner {
             self.scopes.invalidate(Key::attempt(&target));
         }
         due
+    }
+
+    fn take_turns(&mut self, now: Timestamp) {
+        let Some(place) = self.scopes.take(&Scope::Turns, now) else { return };
+        let view = self.view(now);
+        let (wanted, reads) = (decide::wanted_updates(&view), view.into_reads());
+        self.scopes.record(place, reads);
+        wanted.symmetric_difference(&self.wanted_updates).for_each(|it| self.scopes.invalidate(Key::wanted(it)));
+        self.wanted_updates = wanted;
     }
 
     pub fn finish(&mut self, action: &Action, outcome: Outcome, now: Timestamp) {
@@ -91,7 +111,7 @@ impl Planner {
 
     /// When [`Self::plan`] has work though nothing happens. It may lie in the past.
     pub fn next_wake(&self) -> Option<Timestamp> {
-        let wake = self.snapshot.has_stale_groups().then_some(Timestamp::UNIX_EPOCH).or(self.scopes.next_wake());
+        let wake = self.snapshot.is_stale().then_some(Timestamp::UNIX_EPOCH).or(self.scopes.next_wake());
         wake.filter(|_| self.is_synced() && !self.is_deposed())
     }
 
@@ -110,25 +130,27 @@ impl Planner {
     }
 
     pub fn overview(&self) -> Overview {
-        Overview::of(&View::new(&self.snapshot, &self.attempts, Timestamp::UNIX_EPOCH))
+        Overview::of(&self.view(Timestamp::UNIX_EPOCH))
     }
 
     /// Each group's rollout, if `manifests` were applied to what has been observed. It ends this planner.
     pub fn preview(mut self, manifests: Vec<Object>, now: Timestamp) -> Vec<Preview> {
-        self.snapshot.render_stale_groups(&mut self.scopes);
+        self.snapshot.refresh(&mut self.scopes);
         let before = self.snapshot.rendered.clone();
         for mut manifest in manifests {
             if let Object::Group(new) = &mut manifest
                 && let Some(old) = self.snapshot.get::<NodeGroup>(Kind::Group, name(&new.metadata))
             {
+                let new = Arc::make_mut(new);
                 let annotations = new.metadata.annotations.take();
-                **new = NodeGroup { spec: new.spec.clone(), ..old.clone() };
+                *new = NodeGroup { spec: new.spec.clone(), ..old.clone() };
                 new.metadata.annotations.get_or_insert_default().extend(annotations.into_iter().flatten());
             }
             self.observe(Event::Seen(manifest), now);
         }
-        self.snapshot.render_stale_groups(&mut self.scopes);
-        let view = View::new(&self.snapshot, &self.attempts, now);
+        self.snapshot.refresh(&mut self.scopes);
+        self.take_turns(now);
+        let view = self.view(now);
         let bundle = |group: &str| before.get(group)?.clone().ok();
         self.snapshot.rendered.keys().filter_map(|group| decide::preview::of(&view, group, bundle(group))).collect()
     }
@@ -136,8 +158,8 @@ impl Planner {
     /// Whether a pod, given as `namespace/name`, gets a node: first in all, and then group by group. `None` unless the
     /// scheduler has found no node for it.
     pub fn explain_pod(&mut self, pod: &str, now: Timestamp) -> Option<(Reason, Vec<(String, Reason)>)> {
-        self.snapshot.render_stale_groups(&mut self.scopes);
-        decide::cloud::explain_pod(&View::new(&self.snapshot, &self.attempts, now), pod)
+        self.snapshot.refresh(&mut self.scopes);
+        decide::cloud::explain_pod(&self.view(now), pod)
     }
 
     /// What a plan of the whole cluster would start now. Empty right after [`Self::plan`], unless [`Self::next_wake`]
@@ -146,7 +168,8 @@ impl Planner {
         if !self.is_synced() || self.is_deposed() {
             return Vec::new();
         }
-        let view = View::new(&self.snapshot, &self.attempts, now);
+        let wanted_updates = decide::wanted_updates(&self.view(now));
+        let view = View::new(&self.snapshot, &self.attempts, &wanted_updates, now);
         let awake = Scope::all(&self.snapshot).into_iter().filter(|scope| !self.scopes.is_resting(scope, now));
         let wanted = awake.flat_map(|scope| decide::plan(&scope, &view));
         wanted.filter(|action| self.attempts.admit(&action.effect, now).is_ok()).collect()

@@ -1,10 +1,10 @@
 //! The units of planning, and which of them an event or the time makes due.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
 use drover_api::cloud::CloudKind;
 use jiff::Timestamp;
+use smol_str::SmolStr;
 
 use crate::object::{Kind, Object};
 use crate::snapshot::{Key, Snapshot};
@@ -13,45 +13,47 @@ use crate::why::Why;
 /// Due scopes are planned in this order. Of two that want one target, the first gets it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Scope {
+    /// Which Updates their rollouts still want. Other scopes read its result, so it is planned before they are chosen.
+    Turns,
     Fleet,
-    Group(String),
+    Group(SmolStr),
     Gate,
     /// Which machines to order, and which to give back.
     Growth,
     Shrink,
-    Operation(String),
-    Machine(String),
-    Instance(String),
+    Operation(SmolStr),
+    Machine(SmolStr),
+    Instance(SmolStr),
     /// A node's name: its Node, its Host and its agent's account.
-    Node(String),
-    Csr(String),
-    JoinRequest(String),
-    Credentials(String),
-    Script(String),
-    User(String),
-    Policy(String),
+    Node(SmolStr),
+    Csr(SmolStr),
+    JoinRequest(SmolStr),
+    Credentials(SmolStr),
+    Script(SmolStr),
+    User(SmolStr),
+    Policy(SmolStr),
     Checksums,
-    Provider(String),
-    Class(CloudKind, String),
+    Provider(SmolStr),
+    Class(CloudKind, SmolStr),
     History,
 }
 
 impl Scope {
     /// The scopes that exist because this object does.
     pub fn of(object: &Object) -> Vec<Self> {
-        let name = || object.name().to_owned();
+        let name = || object.name().into();
         match object {
-            Object::Gate(_) => vec![Self::Fleet, Self::Gate, Self::Checksums, Self::History],
+            Object::Gate(_) => vec![Self::Turns, Self::Fleet, Self::Gate, Self::Checksums, Self::History],
             Object::Group(_) => vec![Self::Group(name())],
-            Object::Bundle(bundle) => vec![Self::Group(bundle.group.clone())],
-            Object::GroupRole(role) => vec![Self::Group(role.group.clone())],
-            Object::JoinScript(script) => vec![Self::Group(script.group.clone())],
+            Object::Bundle(bundle) => vec![Self::Group(bundle.group.as_str().into())],
+            Object::GroupRole(role) => vec![Self::Group(role.group.as_str().into())],
+            Object::JoinScript(script) => vec![Self::Group(script.group.as_str().into())],
             // Its wait must end also if every CloudProvider is deleted.
             Object::Operation(it) if it.waits_for(Why::NEEDS_ROOM) => vec![Self::Operation(name()), Self::Growth],
             Object::Operation(_) => vec![Self::Operation(name())],
             Object::Instance(_) => vec![Self::Instance(name())],
             Object::Node(_) | Object::Host(_) => vec![Self::Node(name())],
-            Object::Account(account) => vec![Self::Node(account.node.clone())],
+            Object::Account(account) => vec![Self::Node(account.node.as_str().into())],
             Object::Csr(_) => vec![Self::Csr(name())],
             Object::JoinRequest(_) => vec![Self::JoinRequest(name())],
             Object::Credentials(_) => vec![Self::Credentials(name())],
@@ -94,90 +96,125 @@ impl Reads {
     }
 }
 
+/// Where a scope is kept. A large cluster has several hundred thousand readings, and each names one.
+pub(crate) type Place = u32;
+
 #[derive(Default)]
 pub(crate) struct Scopes {
-    /// How many objects each scope exists for.
-    anchors: BTreeMap<Arc<Scope>, usize>,
-    reads: BTreeMap<Arc<Scope>, Reads>,
-    readers: BTreeSet<(Key, Arc<Scope>)>,
-    timers: BTreeSet<(Timestamp, Arc<Scope>)>,
-    dirty: BTreeSet<Arc<Scope>>,
+    places: BTreeMap<Scope, Place>,
+    entries: Vec<Entry>,
+    vacant: Vec<Place>,
+    readers: BTreeSet<(Key, Place)>,
+    timers: BTreeSet<(Timestamp, Place)>,
+    dirty: BTreeSet<Place>,
     changed: BTreeSet<Key>,
+}
+
+struct Entry {
+    scope: Scope,
+    /// How many objects it exists for. With none, it is planned once more.
+    anchors: u32,
+    reads: Reads,
 }
 
 impl Scopes {
     pub fn anchor(&mut self, object: &Object) {
-        for scope in Scope::of(object).into_iter().map(Arc::new) {
-            *self.anchors.entry(scope.clone()).or_default() += 1;
-            self.dirty.insert(scope);
+        for scope in Scope::of(object) {
+            let place = self.places.get(&scope).copied().unwrap_or_else(|| self.admit(scope));
+            self.entries[place as usize].anchors += 1;
+            self.dirty.insert(place);
         }
     }
 
+    fn admit(&mut self, scope: Scope) -> Place {
+        let entry = Entry { scope: scope.clone(), anchors: 0, reads: Reads::default() };
+        let place = self.vacant.pop().unwrap_or(self.entries.len() as Place);
+        match self.entries.get_mut(place as usize) {
+            Some(vacant) => *vacant = entry,
+            None => self.entries.push(entry),
+        }
+        self.places.insert(scope, place);
+        place
+    }
+
     pub fn unanchor(&mut self, object: &Object) {
-        for scope in Scope::of(object).into_iter().map(Arc::new) {
-            if let Some(count) = self.anchors.remove(&scope).filter(|count| *count > 1) {
-                self.anchors.insert(scope.clone(), count - 1);
-            }
-            self.dirty.insert(scope);
+        for place in Scope::of(object).iter().filter_map(|scope| self.places.get(scope)) {
+            self.entries[*place as usize].anchors -= 1;
+            self.dirty.insert(*place);
         }
     }
 
     pub fn invalidate(&mut self, key: Key) {
-        if self.readers_of(key).next().is_some() {
+        if self.readers.range((key, 0)..=(key, Place::MAX)).next().is_some() {
             self.changed.insert(key);
         }
     }
 
-    fn readers_of(&self, key: Key) -> impl Iterator<Item = &Arc<Scope>> {
-        let from = (key, Arc::new(Scope::Fleet));
-        self.readers.range(from..).take_while(move |(read, _)| *read == key).map(|(_, scope)| scope)
+    fn gather_due(&mut self, now: Timestamp) {
+        for key in std::mem::take(&mut self.changed) {
+            self.dirty.extend(self.readers.range((key, 0)..=(key, Place::MAX)).map(|(_, place)| place));
+        }
+        self.dirty.extend(self.timers.iter().take_while(|(moment, _)| *moment <= now).map(|(_, place)| place));
     }
 
-    pub fn take_due(&mut self, now: Timestamp) -> BTreeSet<Arc<Scope>> {
-        let mut due = std::mem::take(&mut self.dirty);
-        for key in std::mem::take(&mut self.changed) {
-            due.extend(self.readers_of(key).cloned());
-        }
-        due.extend(self.timers.iter().take_while(|(moment, _)| *moment <= now).map(|(_, scope)| scope.clone()));
-        due.retain(|scope| {
-            let resting = self.reads.get_mut(scope).and_then(|reads| Some((reads.rests_until?, reads)));
-            let Some((until, reads)) = resting.filter(|(until, _)| now < *until) else { return true };
+    /// Takes just this scope, if it is due. It must then be recorded.
+    pub fn take(&mut self, scope: &Scope, now: Timestamp) -> Option<Place> {
+        self.gather_due(now);
+        self.dirty.take(self.places.get(scope)?)
+    }
+
+    /// In the order of planning. Each must be recorded.
+    pub fn take_due(&mut self, now: Timestamp) -> Vec<Place> {
+        self.gather_due(now);
+        let mut due = Vec::from_iter(std::mem::take(&mut self.dirty));
+        due.retain(|place| {
+            let reads = &mut self.entries[*place as usize].reads;
+            let Some(until) = reads.rests_until.filter(|until| now < *until) else { return true };
             if let Some(moment) = reads.wake_at.replace(until) {
-                self.timers.remove(&(moment, scope.clone()));
+                self.timers.remove(&(moment, *place));
             }
-            self.timers.insert((until, scope.clone()));
+            self.timers.insert((until, *place));
             false
         });
+        due.sort_unstable_by_key(|place| self.at(*place));
         due
     }
 
+    pub fn at(&self, place: Place) -> &Scope {
+        &self.entries[place as usize].scope
+    }
+
     pub fn is_resting(&self, scope: &Scope, now: Timestamp) -> bool {
-        self.reads.get(scope).and_then(|reads| reads.rests_until).is_some_and(|until| now < until)
+        let until = self.places.get(scope).and_then(|place| self.entries[*place as usize].reads.rests_until);
+        until.is_some_and(|until| now < until)
     }
 
     /// Replaces what the scope depends on, touching only the difference: a large group's reads seldom change.
-    pub fn record(&mut self, scope: Arc<Scope>, mut reads: Reads) {
-        let exists = self.anchors.contains_key(&scope);
-        if !exists {
+    pub fn record(&mut self, place: Place, mut reads: Reads) {
+        let entry = &mut self.entries[place as usize];
+        if entry.anchors == 0 {
             reads = Reads::default();
+            self.places.remove(&entry.scope);
+            self.vacant.push(place);
         }
         reads.keys.sort_unstable();
         reads.keys.dedup();
-        reads.keys.shrink_to_fit();
-        let old = self.reads.remove(&scope).unwrap_or_default();
-        for key in old.keys.iter().filter(|key| reads.keys.binary_search(key).is_err()) {
-            self.readers.remove(&(*key, scope.clone()));
-        }
-        for key in reads.keys.iter().filter(|key| old.keys.binary_search(key).is_err()) {
-            self.readers.insert((*key, scope.clone()));
+        let old = &mut entry.reads;
+        if old.keys != reads.keys {
+            for key in old.keys.iter().filter(|key| reads.keys.binary_search(key).is_err()) {
+                self.readers.remove(&(*key, place));
+            }
+            for key in reads.keys.iter().filter(|key| old.keys.binary_search(key).is_err()) {
+                self.readers.insert((*key, place));
+            }
+            // A copy has no spare capacity, and leaves no hole behind it.
+            old.keys = reads.keys.clone();
         }
         if let Some(moment) = old.wake_at {
-            self.timers.remove(&(moment, scope.clone()));
+            self.timers.remove(&(moment, place));
         }
-        self.timers.extend(reads.wake_at.map(|moment| (moment, scope.clone())));
-        if exists {
-            self.reads.insert(scope, reads);
-        }
+        self.timers.extend(reads.wake_at.map(|moment| (moment, place)));
+        (old.wake_at, old.rests_until) = (reads.wake_at, reads.rests_until);
     }
 
     pub fn next_wake(&self) -> Option<Timestamp> {

@@ -1,16 +1,18 @@
 //! A scope's only window on the snapshot and the time. It records every read.
 
 use std::cell::RefCell;
+use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
-use drover_api::cloud::Instance;
+use drover_api::cloud::{Instance, MachineOrder};
 use drover_api::deckhouse::node_group::NodeGroup;
 use drover_api::fleet::FleetConfig;
-use drover_api::gate::{Gate, Mark, Slot};
+use drover_api::gate::{Gate, GateSpec, Mark, Slot};
 use drover_api::host::Host;
 use drover_api::names;
 use drover_api::operation::Operation;
-use drover_api::repair::Switches;
+use drover_api::repair::{Freeze, Switches};
 use drover_api::static_instance::StaticInstance;
 use drover_api::status::Reason;
 use drover_render::{Conduct, Fault};
@@ -22,21 +24,30 @@ use crate::index::Index;
 use crate::object::{Account, Credentials, Kind, Node, Pod, Record, Source, SourceData};
 use crate::scope::Reads;
 use crate::settings::{Rendered, Resolved};
-use crate::snapshot::{Answer, Call, Dealings, GroupTerms, Key, PowerReading, Round, Snapshot, Survey};
+use crate::snapshot::{Answer, Call, Dealings, GatePart, GroupTerms, Key, PowerReading, Round, Snapshot, Survey};
 
 /// Deleting a folder of manifests, or applying it again, passes through states that nobody wants acted on.
 pub(crate) const MANIFESTS_SETTLING: SignedDuration = SignedDuration::from_secs(5);
 
+const USUAL_READS: usize = 128;
+
 pub(crate) struct View<'a> {
     snapshot: &'a Snapshot,
     attempts: &'a Attempts,
+    wanted_updates: &'a BTreeSet<String>,
     now: Timestamp,
     reads: RefCell<Reads>,
 }
 
 impl<'a> View<'a> {
-    pub fn new(snapshot: &'a Snapshot, attempts: &'a Attempts, now: Timestamp) -> Self {
-        Self { snapshot, attempts, now, reads: RefCell::default() }
+    pub fn new(
+        snapshot: &'a Snapshot,
+        attempts: &'a Attempts,
+        wanted_updates: &'a BTreeSet<String>,
+        now: Timestamp,
+    ) -> Self {
+        let reads = Reads { keys: Vec::with_capacity(USUAL_READS), ..Reads::default() };
+        Self { snapshot, attempts, wanted_updates, now, reads: reads.into() }
     }
 
     pub fn into_reads(self) -> Reads {
@@ -84,6 +95,11 @@ impl<'a> View<'a> {
         self.snapshot.bucket(index, bucket).filter_map(T::of)
     }
 
+    pub fn count(&self, index: Index, bucket: &str) -> usize {
+        self.read(Key::bucket(index, bucket));
+        self.snapshot.bucket(index, bucket).len()
+    }
+
     pub fn resolved(&self) -> &'a Resolved {
         self.read(Key::settings());
         &self.snapshot.resolved
@@ -110,9 +126,9 @@ impl<'a> View<'a> {
         self.rendered(group)?.as_ref().ok().filter(|newest| newest.revision == revision)?.rerun_every
     }
 
-    pub fn grants(&self, group: &str) -> Option<&'a [String]> {
+    pub fn grants(&self, group: &str) -> Option<&'a Arc<Vec<String>>> {
         self.read(Key::grants(group));
-        self.snapshot.grants.get(group).map(Vec::as_slice)
+        self.snapshot.grants.get(group)
     }
 
     pub fn conduct(&self, group: &str) -> &'a Conduct {
@@ -142,14 +158,40 @@ impl<'a> View<'a> {
         self.get(Kind::Gate, names::SINGLETON)
     }
 
+    fn gate_for(&self, part: GatePart<'_>) -> Option<&'a GateSpec> {
+        self.read(Key::gate(part));
+        self.snapshot.gate().map(|gate| &gate.spec)
+    }
+
     pub fn hold(&self, node: &str) -> Option<&'a Mark> {
-        self.read(Key::marks(node));
-        self.snapshot.gate()?.spec.holds.get(node)
+        self.gate_for(GatePart::Marks(node))?.holds.get(node)
     }
 
     pub fn is_excused(&self, node: &str) -> bool {
-        self.read(Key::marks(node));
-        self.snapshot.gate().is_some_and(|gate| gate.spec.excused.contains_key(node))
+        self.gate_for(GatePart::Marks(node)).is_some_and(|gate| gate.excused.contains_key(node))
+    }
+
+    pub fn pause(&self) -> Option<&'a Mark> {
+        self.gate_for(GatePart::Pause)?.pause.as_ref()
+    }
+
+    pub fn freezes(&self) -> &'a [Freeze] {
+        self.gate_for(GatePart::Freezes).map_or(&[], |gate| &gate.freezes)
+    }
+
+    pub fn orders(&self) -> &'a [MachineOrder] {
+        self.gate_for(GatePart::Orders).map_or(&[], |gate| &gate.orders)
+    }
+
+    /// For one whose agent has no order yet. Finding that out takes the whole group, so it is done once for all.
+    pub fn is_wanted_update(&self, operation: &str) -> bool {
+        self.read(Key::wanted(operation));
+        self.wanted_updates.contains(operation)
+    }
+
+    pub fn are_many_silent(&self) -> bool {
+        self.read(Key::many_silent());
+        self.snapshot.are_many_silent()
     }
 
     pub fn switches(&self) -> Switches {
@@ -158,7 +200,7 @@ impl<'a> View<'a> {
     }
 
     pub fn slot_of(&self, operation: &str) -> Option<&'a Slot> {
-        self.gate()?.spec.slots.iter().find(|slot| slot.operation == operation)
+        self.gate_for(GatePart::Slot(operation))?.slots.iter().find(|slot| slot.operation == operation)
     }
 
     pub fn node(&self, name: &str) -> Option<&'a Node> {

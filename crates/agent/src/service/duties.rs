@@ -55,10 +55,12 @@ impl Duties {
     }
 
     pub fn attend(&mut self, spec: &HostSpec, state: &State) {
-        let is_current = |(servers, at): &(_, Instant)| *servers == spec.api_servers && at.elapsed() < BALANCER_PERIOD;
+        let is_current = |(servers, at): &(_, Instant)| {
+            Option::as_ref(servers) == spec.api_servers.as_deref() && at.elapsed() < BALANCER_PERIOD
+        };
         if !self.followed.as_ref().is_some_and(is_current) {
-            let followed = self.balancer.attempt(|| balancer::follow(spec.api_servers.as_ref(), state));
-            self.followed = followed.map(|()| (spec.api_servers.clone(), Instant::now()));
+            let followed = self.balancer.attempt(|| balancer::follow(spec.api_servers.as_deref(), state));
+            self.followed = followed.map(|()| (spec.api_servers.as_deref().cloned(), Instant::now()));
         }
         // Labels stay as they are while their files cannot be read.
         self.labels = self.label_files.attempt(|| labels::read(Path::new(labels::FOLDER))).or(self.labels.take());

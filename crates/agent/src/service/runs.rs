@@ -161,7 +161,7 @@ impl Runs {
             bundle,
             group: spec.group.clone(),
             identity: spec.identity.clone(),
-            grants: spec.grants.clone(),
+            grants: spec.grants.as_deref().cloned(),
             patch: spec.run.as_ref().filter(|_| run.order.is_some()).and_then(|order| order.patch.clone()),
             approval: run.order.clone().filter(|_| spec.run.as_ref().is_some_and(|order| order.may_disrupt)),
         };

@@ -4,7 +4,7 @@ mod class;
 mod instance;
 mod provider;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -63,7 +63,7 @@ pub struct CloudMachine {
     /// The cloud has given up building it, and says why. It still has to be deleted.
     pub fault: Option<CloudError>,
     /// Its IPs and DNS names, public ones too: what a cloud-controller-manager writes on its Node.
-    pub aliases: BTreeSet<String>,
+    pub aliases: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -150,7 +150,7 @@ fn choose_pools<'a>(arguments: &Arguments, nodes: &'a [Node], present: &Present)
     let is_free = |node: &Node| {
         let mut taints = node.spec.iter().flat_map(|spec| spec.taints.iter().flatten());
         !node.labels().contains_key(GROUP_LABEL)
-            && adoptions.claim(node.labels()).is_none()
+            && adoptions.claim(&node.labels().clone().into()).is_none()
             && taints.all(|taint| taint.key != UNINITIALIZED_TAINT)
     };
     // Nodes may still name a group that is gone, and would be members of a new one of that name.

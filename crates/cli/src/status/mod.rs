@@ -182,7 +182,7 @@ async fn add_nodes_without_group(client: &Client, report: &mut Report) -> Result
     let adoptions = Adoptions::of(&Vec::from_iter(&policies));
     for node in cluster::list::<PartialObjectMeta<Node>>(client).await? {
         let (name, labelled) = (node.name_any(), node.labels().get(GROUP_LABEL).cloned());
-        match adoptions.group_of(node.labels()).filter(|group| groups.contains(group)) {
+        match adoptions.group_of(&node.labels().clone().into()).filter(|group| groups.contains(group)) {
             Some(_) if labelled.is_some() => {}
             Some(observer) => drop(report.observed_nodes.insert(name, observer)),
             None => report.unmanaged_nodes.push(UnmanagedNode { name, missing_group: labelled }),

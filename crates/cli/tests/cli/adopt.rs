@@ -44,7 +44,7 @@ fn groups(labels: &[Value], taken: &[&str]) -> Vec<String> {
     let listed =
         BTreeMap::from_iter(pools.iter().flat_map(|pool| pool.nodes.iter().map(|it| (it.name_any(), &pool.name))));
     let group_of = |node: &Node| {
-        let group = adoptions.group_of(node.labels());
+        let group = adoptions.group_of(&node.labels().clone().into());
         assert_eq!(group.as_ref(), listed.get(&node.name_any()).copied());
         group.unwrap_or_default()
     };

@@ -26,7 +26,7 @@ pub(super) async fn pods(client: &Client, pods: &[Pod], how: PodRequest) -> Resu
 async fn ask(client: &Client, pod: &Pod, how: PodRequest) -> Result<Option<EvictionRefusal>, Halt> {
     let (namespace, name) = pod.name.split_once('/').unwrap_or_default();
     let api = Api::<core::Pod>::namespaced(client.clone(), namespace);
-    let delete_options = DeleteParams { propagation_policy: None, ..only_if_uid(&pod.uid) };
+    let delete_options = DeleteParams { propagation_policy: None, ..only_if_uid(&pod.uid.to_string()) };
     let post_options = PostParams { dry_run: how == PodRequest::Trial, ..PostParams::default() };
     let request = async {
         let answer = match how {

@@ -22,7 +22,7 @@ use drover_api::fleet::FleetConfig;
 use drover_api::gate::Leader;
 use drover_api::host::Host;
 use drover_api::names;
-use drover_api::operation::Operation;
+use drover_api::operation::{Operation, OperationType};
 use drover_api::repair::PowerCommand;
 use drover_api::status::Reason;
 use drover_planner::action::{CloudWork, Effect, PodRequest, PowerSwitch, SshWork, Status, Target};
@@ -38,6 +38,8 @@ pub(crate) use write::set_field;
 
 /// About the share of an API server that its default fairness rules give to one client.
 const CONCURRENT_WRITES: usize = 32;
+/// Beside those, so that a repair does not queue behind a label for 5,000 nodes.
+const CONCURRENT_URGENT_WRITES: usize = 8;
 /// Nodes whose pods are being evicted at one moment. Each sends many requests, and a webhook can make them slow.
 const CONCURRENT_EVICTIONS: usize = 4;
 /// A connection mostly waits. With this many, a rack of dead addresses does not hold up the live hosts.
@@ -52,6 +54,7 @@ pub(crate) struct Actor {
     leader: Leader,
     remote: remote::Remote,
     writes: Semaphore,
+    urgent_writes: Semaphore,
     evictions: Semaphore,
     connections: Semaphore,
     bmcs: Semaphore,
@@ -67,6 +70,7 @@ impl Actor {
             leader,
             remote: remote::Remote::default(),
             writes: Semaphore::new(CONCURRENT_WRITES),
+            urgent_writes: Semaphore::new(CONCURRENT_URGENT_WRITES),
             evictions: Semaphore::new(CONCURRENT_EVICTIONS),
             connections: Semaphore::new(CONCURRENT_SSH),
             bmcs: Semaphore::new(CONCURRENT_BMCS),
@@ -87,10 +91,17 @@ impl Actor {
             Effect::Ssh(_) => &self.connections,
             Effect::Power(_) => &self.bmcs,
             Effect::Evict { .. } | Effect::Probe { .. } => &self.evictions,
+            Effect::UpdateGate(..) => &self.urgent_writes,
+            Effect::CreateOperation { spec, .. } if spec.type_ != OperationType::Update => &self.urgent_writes,
             _ => &self.writes,
         };
         // The wait may be long, so the guards come after it.
         let _turn = turns.acquire().await;
+        // Thousands may be waiting, and need not each hold the room that this takes.
+        Box::pin(self.check_and_act(&action)).await
+    }
+
+    async fn check_and_act(&self, action: &Action) -> Outcome {
         for guard in &action.guards {
             match guard::check(&self.client, &self.leader, guard).await {
                 Err(halt @ Halt::Failed(_)) if matches!(action.effect, Effect::Cloud(_)) => {

@@ -14,7 +14,7 @@ pub(super) async fn begin(client: &Client, pod: &Pod) -> kube::Result<Option<Str
     let (namespace, name) = pod.name.split_once('/').unwrap_or_default();
     let pods = Api::<core::Pod>::namespaced(client.clone(), namespace);
     let stored =
-        pods.get_metadata_opt(name).await?.map(|it| it.metadata).filter(|it| it.uid.as_ref() == Some(&pod.uid));
+        pods.get_metadata_opt(name).await?.map(|it| it.metadata).filter(|it| it.uid == Some(pod.uid.to_string()));
     let hash = stored.as_ref().and_then(|it| it.labels.as_ref()?.get(Surge::HASH_LABEL));
     // It is gone, or was taken a moment ago.
     let Some((stored, hash)) = stored.as_ref().zip(hash) else { return Ok(None) };
@@ -56,8 +56,7 @@ fn controller<'a>(metadata: &'a ObjectMeta, kind: &str) -> Option<&'a str> {
 /// One write, so that no pod is ever out of its ReplicaSet without the way back.
 async fn relabel(client: &Client, pod: &Pod, hash: Option<&str>, surge: Option<String>) -> kube::Result<()> {
     let (namespace, name) = pod.name.split_once('/').unwrap_or_default();
-    let metadata =
-        json!({"uid": pod.uid, "labels": {Surge::HASH_LABEL: hash}, "annotations": {SURGE_ANNOTATION: surge}});
+    let metadata = json!({"uid": pod.uid.to_string(), "labels": {Surge::HASH_LABEL: hash}, "annotations": {SURGE_ANNOTATION: surge}});
     let pods = Api::<core::Pod>::namespaced(client.clone(), namespace);
     match pods.patch_metadata(name, &PatchParams::default(), &Patch::Merge(json!({"metadata": metadata}))).await {
         Err(kube::Error::Api(status)) if status.code == 404 => Ok(()),

@@ -8,22 +8,23 @@ use drover_planner::Event;
 use drover_planner::object::{Kind, Object, Silence};
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::coordination::v1::Lease;
-use kube::api::PartialObjectMeta;
-use kube::{Api, Client, ResourceExt};
+use kube::{Api, Client};
 use tokio::sync::mpsc;
 
-use super::watch::{Closed, Watch};
+use super::feed;
+use super::watch::{Closed, Decode, Watch};
 
 /// A kubelet renews every 10 s. Silence is measured by this machine's clock, since a node's may be wrong.
 const OVERDUE_AFTER: SignedDuration = SignedDuration::from_secs(12);
 const LOOK_EVERY: Duration = Duration::from_secs(1);
-const QUEUE: usize = 1024;
+const GATHERING: Duration = Duration::from_millis(250);
+const QUEUE: usize = 256;
 
 pub(super) async fn observe(client: Client, planner: Watch) -> Result<(), Closed> {
     let (sender, mut renewals) = mpsc::channel(QUEUE);
-    let leases = Api::<PartialObjectMeta<Lease>>::namespaced(client, LEASE_NAMESPACE);
-    let seen =
-        |lease: PartialObjectMeta<Lease>| Some(Silence { node: lease.name_any(), since: Timestamp::now() }.into());
+    let seen: Decode =
+        Box::new(|lease, _| Ok(Some(Silence { node: lease.name.clone(), since: Timestamp::now() }.into())));
+    let leases = feed(Api::<Lease>::namespaced(client, LEASE_NAMESPACE), true, seen);
     let relay = async {
         // Planning does not wait for this kind: no silence is known until it has lasted.
         planner.send(Event::Listing(Kind::Silence)).await?;
@@ -41,7 +42,7 @@ pub(super) async fn observe(client: Client, planner: Watch) -> Result<(), Closed
         }
     };
     tokio::select! {
-        closed = Watch::new(Kind::Silence, sender).run(leases, seen) => closed,
+        closed = Watch::new(Kind::Silence, sender).gathering(GATHERING).run(leases) => Err(closed),
         closed = relay => closed,
     }
 }
@@ -54,7 +55,8 @@ impl Heard {
     fn note(&mut self, event: Event) -> Option<Event> {
         let (before, node) = match event {
             Event::Seen(Object::Silence(renewal)) => {
-                (self.0.insert(renewal.node.clone(), (renewal.since, false)), renewal.node)
+                let Silence { node, since } = std::sync::Arc::unwrap_or_clone(renewal);
+                (self.0.insert(node.clone(), (since, false)), node)
             }
             Event::Gone(_, node) => (self.0.remove(&node), node),
             _ => return None,

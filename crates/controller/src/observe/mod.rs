@@ -2,10 +2,10 @@
 
 pub(crate) mod evictions;
 mod leases;
+mod stream;
 mod version;
 mod watch;
-
-use std::fmt::Debug;
+mod wire;
 
 use drover_api::agent_store;
 use drover_api::cloud::{CloudKind, CloudProvider, ExternalInstanceClass, Instance};
@@ -26,7 +26,7 @@ use drover_api::static_instance::StaticInstance;
 use drover_planner::Event;
 use drover_planner::object::{
     Account, Credentials, Csr, DaemonSet, GroupRole, InstanceClass, JoinScript, Kind, Namespace, Node, Object, Pod,
-    Published, Source, SourceData, UserSecret, Volume,
+    Published, Source, SourceData, UserSecret, Volume, trim,
 };
 use futures::FutureExt;
 use futures::future::BoxFuture;
@@ -35,15 +35,13 @@ use k8s_openapi::api::core::v1::{self as core, Secret, ServiceAccount};
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use kube::api::PartialObjectMeta;
-use kube::core::DeserializeGuard;
-use kube::{Api, Client, Config, CustomResourceExt, Resource, ResourceExt};
+use kube::core::Request;
+use kube::{Api, Client, Config, CustomResourceExt, Resource};
 use serde::de::DeserializeOwned;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
-use tracing::warn;
 
-use watch::Watch;
+use watch::{Decode, Feed, Watch};
 
 /// A planner that has seen the whole cluster once. It writes nothing, and waits for as long as a list fails.
 pub async fn read_cluster(client: &Client, config: &Config) -> drover_planner::Planner {
@@ -67,9 +65,9 @@ type Task = BoxFuture<'static, ()>;
 
 fn observe(client: Client, config: &Config, watch: Watch) -> Task {
     match watch.kind {
-        Kind::Node => watch.whole(Api::all(client), |node: core::Node| Some(Node::from(node))),
+        Kind::Node => watch.lean::<core::Node, wire::Node, _>(Api::all(client), |node| Some(Node::from(node))),
         Kind::Silence => leases::observe(client, watch).map(drop).boxed(),
-        Kind::Pod => watch.whole(Api::all(client), Pod::kept),
+        Kind::Pod => watch.lean::<core::Pod, wire::Pod, _>(Api::all(client), Pod::kept),
         Kind::Volume => watch.whole(Api::all(client), Volume::tied_down),
         Kind::DaemonSet => watch.whole(Api::all(client), DaemonSet::making_pods),
         Kind::Namespace => watch.metadata::<core::Namespace, _>(Api::all(client), Namespace::from_metadata),
@@ -82,7 +80,7 @@ fn observe(client: Client, config: &Config, watch: Watch) -> Task {
         Kind::Credentials => watch.whole(Api::all(client), |login: SshCredentials| Some(Credentials::from(login))),
         Kind::Fleet => watch.whole(Api::all(client), Some::<FleetConfig>),
         Kind::Gate => watch.whole(Api::all(client), Some::<Gate>),
-        Kind::Host => watch.whole(Api::all(client), Some::<Host>),
+        Kind::Host => watch.whole(Api::all(client), unlabelled::<Host>),
         Kind::Operation => watch.whole(Api::all(client), Some::<Operation>),
         Kind::JoinRequest => watch.whole(Api::all(client), Some::<JoinRequest>),
         Kind::Account => watch.metadata::<ServiceAccount, _>(within(client, HOSTS_NAMESPACE), Account::from_metadata),
@@ -94,7 +92,7 @@ fn observe(client: Client, config: &Config, watch: Watch) -> Task {
         Kind::UserSecret => {
             watch.whole(within(client, SYSTEM_NAMESPACE), |secret: Secret| Some(UserSecret::from(secret)))
         }
-        Kind::Machine => watch.whole(Api::all(client), Some::<Instance>),
+        Kind::Machine => watch.whole(Api::all(client), unlabelled::<Instance>),
         Kind::Provider => watch.whole(Api::all(client), Some::<CloudProvider>),
         Kind::Class(CloudKind::Aws) => watch.whole(Api::all(client), class::<AwsInstanceClass>),
         Kind::Class(CloudKind::OpenStack) => watch.whole(Api::all(client), class::<OpenStackInstanceClass>),
@@ -136,41 +134,56 @@ fn observe_source(client: Client, config: &Config, watch: Watch, source: Source)
 
 impl Watch {
     fn named(self, name: &str) -> Self {
-        self.fields(&format!("metadata.name={name}"))
+        self.fields(format!("metadata.name={name}"))
     }
 
     fn ours(self) -> Self {
-        self.labels(&format!("{}={}", names::MANAGED_BY_LABEL, names::MANAGED_BY))
+        self.labels(format!("{}={}", names::MANAGED_BY_LABEL, names::MANAGED_BY))
     }
 
-    /// An object that cannot be decoded counts as gone, so that it does not fail the list for all the others.
-    fn whole<K, R>(self, api: Api<DeserializeGuard<K>>, record: impl Fn(K) -> Option<R> + Send + Sync + 'static) -> Task
+    fn whole<K, R>(self, api: Api<K>, record: impl Fn(K) -> Option<R> + Send + Sync + 'static) -> Task
     where
-        K: Resource + Clone + Debug + DeserializeOwned + Send + 'static,
+        K: Resource + DeserializeOwned,
         R: Into<Object>,
     {
-        let kind = self.kind;
-        let convert = move |object: DeserializeGuard<K>| {
-            let name = object.name_any();
-            let decoded = object.0.inspect_err(|invalid| match kind {
-                // The error may quote a value.
-                Kind::Credentials | Kind::UserSecret | Kind::User => {
-                    warn!("ignoring {kind:?} {name}, which cannot be decoded")
-                }
-                _ => warn!("ignoring {kind:?} {name}, which cannot be decoded: {invalid}"),
-            });
-            record(decoded.ok()?).map(Into::into)
-        };
-        self.run(api, convert).map(drop).boxed()
+        self.lean::<K, K, R>(api, record)
     }
 
-    fn metadata<K, R>(self, api: Api<PartialObjectMeta<K>>, record: fn(&ObjectMeta) -> Option<R>) -> Task
+    /// Decodes only what `Wire` names.
+    fn lean<K, Wire, R>(self, api: Api<K>, record: impl Fn(K) -> Option<R> + Send + Sync + 'static) -> Task
     where
-        K: Resource + Clone + Debug + DeserializeOwned + Send + 'static,
-        R: Into<Object> + 'static,
+        K: Resource + From<Wire>,
+        Wire: DeserializeOwned,
+        R: Into<Object>,
     {
-        self.run(api, move |object| record(&object.metadata).map(Into::into)).map(drop).boxed()
+        let decode: Decode = Box::new(move |_, text| {
+            let mut object = K::from(serde_json::from_slice::<Wire>(text)?);
+            trim(object.meta_mut());
+            Ok(record(object).map(Into::into))
+        });
+        self.run(feed(api, false, decode)).map(drop).boxed()
     }
+
+    fn metadata<K: Resource, R: Into<Object> + 'static>(
+        self,
+        api: Api<K>,
+        record: fn(&ObjectMeta) -> Option<R>,
+    ) -> Task {
+        let decode: Decode = Box::new(move |_, text| {
+            Ok(record(&serde_json::from_slice::<wire::Partial>(text)?.metadata.into()).map(Into::into))
+        });
+        self.run(feed(api, true, decode)).map(drop).boxed()
+    }
+}
+
+fn feed<K: Resource>(api: Api<K>, is_metadata_only: bool, decode: Decode) -> Feed {
+    Feed { request: Request::new(api.resource_url()), client: api.into_client(), is_metadata_only, decode }
+}
+
+/// There is one for each node, and no decision reads its labels.
+fn unlabelled<K: Resource>(mut object: K) -> Option<K> {
+    object.meta_mut().labels = None;
+    Some(object)
 }
 
 fn within<K: Resource<Scope = NamespaceResourceScope, DynamicType = ()>>(client: Client, namespace: &str) -> Api<K> {

@@ -1,160 +1,242 @@
 //! Keeps one list-and-watch going through outages, expired versions and definitions that come and go.
+//!
+//! kube's own watcher holds each page three times over, as bytes, text and objects: more than the whole snapshot.
 
-use std::fmt::Debug;
-use std::pin::pin;
+use std::pin::Pin;
 use std::time::Duration;
 
-use drover_api::status::Reason;
 use drover_planner::Event;
 use drover_planner::object::{Kind, Object};
-use futures::StreamExt;
-use kube::runtime::watcher::{self, watcher};
-use kube::{Api, Resource, ResourceExt};
-use serde::de::DeserializeOwned;
+use futures::AsyncBufRead;
+use kube::Client;
+use kube::api::{ListParams, WatchParams};
+use kube::core::{Request, Status};
 use tokio::sync::mpsc;
 use tokio::time::timeout;
+use tracing::warn;
 
+use super::stream::{JsonStream, malformed};
+use super::wire::{Header, Position};
 use crate::backoff::Backoff;
 use crate::call::{explain, timed_out};
 
-/// Bounds the memory that a list takes before it is turned into records.
 const PAGE_SIZE: u32 = 500;
 /// The API server gives up on a request after a minute.
 const PAGE_DEADLINE: Duration = Duration::from_secs(65);
-/// The server ends a watch after this long, and it is resumed. One that stays silent for longer is taken for dead.
+/// The server ends a watch after this long, and it is resumed. One that outlasts it is taken for dead.
 const WATCH_SECONDS: u32 = 45;
+const WATCH_DEADLINE: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 5);
 
 /// The term is over, and nobody reads the events.
 pub(super) struct Closed;
 
+type Answer = JsonStream<Pin<Box<dyn AsyncBufRead + Send>>>;
+/// From an object's text to its record, if it is of interest.
+pub(super) type Decode = Box<dyn Fn(&Position, &[u8]) -> serde_json::Result<Option<Object>> + Send + Sync>;
+
+/// Where one kind's events go, and which of its objects are meant.
 pub(super) struct Watch {
     pub(super) kind: Kind,
-    config: watcher::Config,
+    fields: Option<String>,
+    labels: Option<String>,
+    gathering: Duration,
     events: mpsc::Sender<Event>,
+}
+
+/// Where they come from.
+pub(super) struct Feed {
+    pub client: Client,
+    pub request: Request,
+    pub is_metadata_only: bool,
+    pub decode: Decode,
+}
+
+enum Break {
+    Closed,
+    TimedOut,
+    Failed(kube::Error),
+}
+
+impl From<Closed> for Break {
+    fn from(_: Closed) -> Self {
+        Self::Closed
+    }
+}
+
+impl From<kube::Error> for Break {
+    fn from(error: kube::Error) -> Self {
+        Self::Failed(error)
+    }
 }
 
 impl Watch {
     pub(super) fn new(kind: Kind, events: mpsc::Sender<Event>) -> Self {
-        // A list from a lagging cache could miss what the last leader wrote.
-        let config = watcher::Config::default().list_semantic(watcher::ListSemantic::MostRecent);
-        Self { kind, config: config.page_size(PAGE_SIZE).timeout(WATCH_SECONDS), events }
+        Self { kind, fields: None, labels: None, gathering: Duration::ZERO, events }
     }
 
-    pub(super) fn fields(self, selector: &str) -> Self {
-        Self { config: self.config.fields(selector), ..self }
+    pub(super) fn fields(self, selector: String) -> Self {
+        Self { fields: Some(selector), ..self }
     }
 
-    pub(super) fn labels(self, selector: &str) -> Self {
-        Self { config: self.config.labels(selector), ..self }
+    pub(super) fn labels(self, selector: String) -> Self {
+        Self { labels: Some(selector), ..self }
+    }
+
+    /// For news that may be this late.
+    pub(super) fn gathering(self, gathering: Duration) -> Self {
+        Self { gathering, ..self }
     }
 
     pub(super) async fn send(&self, event: Event) -> Result<(), Closed> {
         self.events.send(event).await.map_err(|_| Closed)
     }
 
-    pub(super) async fn run<K>(self, api: Api<K>, convert: impl Fn(K) -> Option<Object>) -> Result<(), Closed>
-    where
-        K: Resource + Clone + Debug + DeserializeOwned + Send + 'static,
-    {
+    pub(super) async fn run(self, feed: Feed) -> Closed {
         let step = match self.kind {
             Kind::Source(source) => format!("watch {source}"),
-            _ => format!("watch {}", api.resource_url()),
+            _ => format!("watch {}", feed.request.url_path),
         };
-        let mut backoff = Backoff::default();
+        let (mut backoff, mut version) = (Backoff::default(), None);
         loop {
-            let mut stream = pin!(watcher(api.clone(), self.config.clone()));
-            let mut is_listing = true;
-            loop {
-                let next =
-                    if is_listing { timeout(PAGE_DEADLINE, stream.next()).await } else { Ok(stream.next().await) };
-                match next {
-                    Ok(Some(Ok(news))) => {
-                        is_listing = matches!(news, watcher::Event::Init | watcher::Event::InitApply(_));
-                        self.send(translate(self.kind, news, &convert)).await?;
+            let outcome = match &mut version {
+                None => self.list(&feed).await.map(|listed| version = Some(listed)),
+                Some(version) => timeout(WATCH_DEADLINE, self.follow(&feed, version)).await.unwrap_or(Ok(())),
+            };
+            match outcome {
+                Ok(()) => {}
+                Err(Break::Closed) => return Closed,
+                Err(Break::TimedOut) => backoff.wait_after(&timed_out(&step)).await,
+                Err(Break::Failed(error)) => {
+                    version.take_if(|_| !can_resume(&error));
+                    match &error {
+                        kube::Error::Api(status) if status.code == 410 => backoff.wait().await,
+                        _ => backoff.wait_after(&explain(&step, &error)).await,
                     }
-                    Ok(Some(Err(error))) => {
-                        let Setback { can_resume, failure } = Setback::of(&step, error);
-                        match failure {
-                            Some(failure) => backoff.wait_after(&failure).await,
-                            None => backoff.wait().await,
-                        }
-                        if !can_resume {
-                            break;
-                        }
-                    }
-                    Ok(None) | Err(_) => break backoff.wait_after(&timed_out(&step)).await,
                 }
             }
         }
     }
-}
 
-fn translate<K: Resource>(kind: Kind, news: watcher::Event<K>, convert: impl Fn(K) -> Option<Object>) -> Event {
-    let name = |object: &K| match kind {
-        Kind::Pod | Kind::DaemonSet => format!("{}/{}", object.namespace().unwrap_or_default(), object.name_any()),
-        Kind::Source(_) => String::new(),
-        _ => object.name_any(),
-    };
-    match news {
-        watcher::Event::Init => Event::Listing(kind),
-        watcher::Event::InitDone => Event::Listed(kind),
-        watcher::Event::Delete(object) => Event::Gone(kind, name(&object)),
-        watcher::Event::InitApply(object) | watcher::Event::Apply(object) => {
-            let name = name(&object);
-            convert(object).map_or(Event::Gone(kind, name), Event::Seen)
+    /// Returns the version to watch from. It names none, since a lagging cache could miss what the last leader wrote.
+    async fn list(&self, feed: &Feed) -> Result<String, Break> {
+        self.send(Event::Listing(self.kind)).await?;
+        let (field_selector, label_selector) = (self.fields.clone(), self.labels.clone());
+        let mut params = ListParams { field_selector, label_selector, limit: Some(PAGE_SIZE), ..ListParams::default() };
+        loop {
+            let request = match feed.is_metadata_only {
+                true => feed.request.list_metadata(&params),
+                false => feed.request.list(&params),
+            };
+            let page = async { self.read_page(&feed.decode, &mut open(feed, request, Duration::ZERO).await?).await };
+            let end = timeout(PAGE_DEADLINE, page).await.map_err(|_| Break::TimedOut)??;
+            if end.next_page.is_empty() {
+                self.send(Event::Listed(self.kind)).await?;
+                return Ok(end.resource_version);
+            }
+            params.continue_token = Some(end.next_page);
         }
+    }
+
+    async fn read_page(&self, decode: &Decode, page: &mut Answer) -> Result<Position, Break> {
+        let (mut end, mut has_items) = (Position::default(), false);
+        page.expect(b'{').await?;
+        while let Some(key) = page.key().await? {
+            has_items |= key == "items";
+            match key.as_str() {
+                "metadata" => end = page.value().await?.0,
+                "items" if page.skip(b'[').await? => {
+                    while page.has_member(b']').await? {
+                        let (Header { metadata }, text) = page.value().await?;
+                        self.send(self.seen(decode, &metadata, text)).await?;
+                    }
+                }
+                _ => page.skip_value().await?,
+            }
+        }
+        // Reading to the end frees the connection. Any other answer must not pass for an empty list.
+        let is_whole = page.peek().await?.is_none() && has_items && !end.resource_version.is_empty();
+        if is_whole { Ok(end) } else { Err(malformed("it is no list").into()) }
+    }
+
+    /// Until the server ends the watch.
+    async fn follow(&self, feed: &Feed, version: &mut String) -> Result<(), Break> {
+        let (field_selector, label_selector) = (self.fields.clone(), self.labels.clone());
+        let params = WatchParams { field_selector, label_selector, ..WatchParams::default().timeout(WATCH_SECONDS) };
+        let request = match feed.is_metadata_only {
+            true => feed.request.watch_metadata(&params, version),
+            false => feed.request.watch(&params, version),
+        };
+        let least = tokio::time::sleep(Duration::from_millis(100));
+        self.read_events(&feed.decode, &mut open(feed, request, self.gathering).await?, version).await?;
+        // A server that is shutting down ends each watch at once.
+        least.await;
+        Ok(())
+    }
+
+    async fn read_events(&self, decode: &Decode, news: &mut Answer, version: &mut String) -> Result<(), Break> {
+        while news.peek().await?.is_some() {
+            news.expect(b'{').await?;
+            let mut change = String::new();
+            while let Some(key) = news.key().await? {
+                match (key.as_str(), change.as_str()) {
+                    ("type", _) => change = news.value().await?.0,
+                    ("object", "ERROR") => return Err(kube::Error::Api(news.value::<Status>().await?.0.boxed()).into()),
+                    ("object", _) => {
+                        let (Header { metadata }, text) = news.value().await?;
+                        match change.as_str() {
+                            "ADDED" | "MODIFIED" => self.send(self.seen(decode, &metadata, text)).await?,
+                            "DELETED" => self.send(self.gone(&metadata)).await?,
+                            "BOOKMARK" => {}
+                            _ => return Err(malformed("it is no watch event").into()),
+                        }
+                        *version = metadata.resource_version;
+                    }
+                    _ => news.skip_value().await?,
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// An object that cannot be decoded counts as gone, so that it does not fail the list for all the others.
+    fn seen(&self, decode: &Decode, at: &Position, text: &[u8]) -> Event {
+        let (kind, name) = (self.kind, &at.name);
+        let decoded = decode(at, text).inspect_err(|invalid| match kind {
+            // The error may quote a value.
+            Kind::Credentials | Kind::UserSecret | Kind::User => {
+                warn!("ignoring {kind:?} {name}, which cannot be decoded")
+            }
+            _ => warn!("ignoring {kind:?} {name}, which cannot be decoded: {invalid}"),
+        });
+        decoded.ok().flatten().map_or_else(|| self.gone(at), Event::Seen)
+    }
+
+    fn gone(&self, at: &Position) -> Event {
+        let name = match self.kind {
+            Kind::Pod | Kind::DaemonSet => format!("{}/{}", at.namespace, at.name),
+            Kind::Source(_) => String::new(),
+            _ => at.name.clone(),
+        };
+        Event::Gone(self.kind, name)
     }
 }
 
-struct Setback {
-    /// Whether to go on from the last version. Otherwise the kind is listed again, and planning waits for that.
-    can_resume: bool,
-    /// `None` for what is routine.
-    failure: Option<Reason>,
+type Built = Result<http::Request<Vec<u8>>, kube::core::request::Error>;
+
+async fn open(feed: &Feed, request: Built, gathering: Duration) -> kube::Result<Answer> {
+    let body = feed.client.request_stream(request.map_err(kube::Error::BuildRequest)?).await?;
+    Ok(JsonStream::new(Box::pin(body), gathering))
 }
 
-impl Setback {
-    fn of(step: &str, error: watcher::Error) -> Self {
-        use watcher::Error::{InitialListFailed, NoResourceVersion, WatchError, WatchFailed, WatchStartFailed};
-        let error = match error {
-            InitialListFailed(error) | WatchStartFailed(error) | WatchFailed(error) => error,
-            WatchError(status) => kube::Error::Api(status),
-            NoResourceVersion => return Self { can_resume: false, failure: None },
-        };
-        // Left alone, the watcher would hold on to a version of a deleted definition, or of a restored etcd.
-        let (can_resume, is_routine) = match &error {
-            kube::Error::Api(status) => (matches!(status.code, 429 | 502 | 503), status.code == 410),
-            kube::Error::SerdeError(_) => (false, false),
-            _ => (true, false),
-        };
-        Self { can_resume, failure: (!is_routine).then(|| explain(step, &error)) }
+/// Whether to go on from the last version. One of a deleted definition, or of a restored etcd, must be given up: the kind
+/// is then listed again, and planning waits for that.
+fn can_resume(error: &kube::Error) -> bool {
+    match error {
+        kube::Error::Api(status) => matches!(status.code, 429 | 502 | 503),
+        kube::Error::SerdeError(_) => false,
+        _ => true,
     }
 }
 
 #[cfg(test)]
-mod tests {
-    use k8s_openapi::api::core::v1::Pod;
-    use kube::core::Status;
-    use serde_json::json;
-
-    use super::*;
-
-    #[test]
-    fn a_pod_of_no_more_interest_is_gone_under_its_full_name() {
-        let pod: Pod = serde_json::from_value(json!({"metadata": {"namespace": "shop", "name": "web"}})).unwrap();
-        for news in [watcher::Event::Apply(pod.clone()), watcher::Event::Delete(pod)] {
-            assert!(matches!(translate(Kind::Pod, news, |_| None), Event::Gone(Kind::Pod, name) if name == "shop/web"));
-        }
-    }
-
-    #[test]
-    fn an_outage_is_resumed_but_a_lost_definition_or_version_is_listed_again() {
-        let refused = |code| kube::Error::Api(Status::failure("", "").with_code(code).boxed());
-        let can_resume = |error| Setback::of("watch", watcher::Error::WatchStartFailed(error)).can_resume;
-        assert!(can_resume(kube::Error::ReadEvents(std::io::ErrorKind::ConnectionReset.into())));
-        assert!(can_resume(refused(429)));
-        for code in [403, 404, 410, 504] {
-            assert!(!can_resume(refused(code)), "{code}");
-        }
-    }
-}
+mod tests;

@@ -70,3 +70,14 @@ fn the_last_machine_goes_to_the_pod_of_highest_priority() {
     let growth = Model::default().grow(&pods, &[Offer { room: 1, ..offer("any", "a", 4) }]);
     assert_eq!(growth.verdicts, [Verdict::Stuck, Verdict::Grows(0)]);
 }
+
+#[test]
+fn the_machines_of_pods_that_keep_apart_grow_to_hold_the_others_unless_another_costs_less() {
+    let loner = pod("app=loner", "cpu=1").apart(term("app=loner", HOST)).shape();
+    let pods = [pod("", "cpu=1").shape(), pod("", "cpu=1").shape(), loner, loner];
+    let [small, medium, large] = [1, 2, 8].map(|cpus| offer("any", "a", cpus));
+    assert_eq!(bought(&pods, &[small.clone(), medium.clone()]), [1, 1]);
+    assert_eq!(bought(&pods, &[small.clone(), large]), [0; 4]);
+    assert_eq!(bought(&pods, &[small.clone(), Offer { priority: -1, ..medium }]), [0; 4]);
+    assert_eq!(bought(&pods, &[small, offer("any", "b", 2)]), [0, 0, 1]);
+}

@@ -103,7 +103,7 @@ fn site(name: &str, zone: &str, cpus: u64) -> Site<'static> {
     let allocatable = Resources::of(&quantities(&format!("cpu={cpus} memory={}Gi pods=110", cpus * 4)));
     Site {
         name: name.to_owned().into(),
-        labels: Cow::Owned(labels),
+        labels: Cow::Owned(labels.into()),
         taints: Vec::new().into(),
         allocatable: Cow::Owned(allocatable),
         takes_pods: true,

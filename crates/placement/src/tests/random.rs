@@ -50,23 +50,31 @@ impl Dice {
 
 #[test]
 fn growth_places_each_pod_where_it_may_run_and_leaves_none_that_could() {
+    let mut exchanges = 0;
     for seed in 0..SEEDS {
         let mut dice = Dice(seed);
         let shapes = [(); 4].map(|()| dice.shape());
         let (mut facts, pods) = (dice.cluster(&shapes), dice.pods(&shapes, 12));
         let mut offers = [(); 3].map(|()| Offer { site: dice.site(""), room: dice.below(3), ..offer("any", "", 0) });
         let growth = model(&facts).grow(&pods, &offers);
+        let earlier = exchanges;
         for pod in growth.order {
             let node = match growth.verdicts[pod] {
                 Verdict::Fits(node) => node.0,
                 Verdict::Grows(machine) => growth.machines[machine].1.0,
                 Verdict::Stuck => panic!("seed {seed}: a stuck pod was placed"),
             };
-            if let (Verdict::Grows(machine), true) = (&growth.verdicts[pod], node == facts.len()) {
+            let exchange = growth.exchanges.iter().find(|exchange| exchange.pod == pod);
+            if let (Verdict::Grows(machine), true) = (&growth.verdicts[pod], node == facts.len() || exchange.is_some())
+            {
                 assert_eq!(allowed(&model(&facts), pods[pod]), NOWHERE, "seed {seed}: a machine was not needed");
-                let offer = &mut offers[growth.machines[*machine].0];
+                exchange.into_iter().for_each(|exchange| offers[exchange.given_back].room += 1);
+                exchanges += usize::from(exchange.is_some());
+                let mut later = growth.exchanges[exchanges - earlier..].iter().filter(|it| it.machine == *machine);
+                let offer = &mut offers[later.next().map_or(growth.machines[*machine].0, |it| it.given_back)];
                 offer.room = offer.room.checked_sub(1).expect("an offer was overdrawn");
-                facts.push((offer.site.clone(), Vec::new()));
+                facts.resize(facts.len().max(node + 1), (offer.site.clone(), Vec::new()));
+                facts[node].0 = offer.site.clone();
                 facts[node].0.labels.to_mut().insert(HOST.into(), format!("node-{node}"));
             }
             assert!(allowed(&model(&facts), pods[pod]).contains(&node), "seed {seed}");
@@ -78,6 +86,7 @@ fn growth_places_each_pod_where_it_may_run_and_leaves_none_that_could() {
             assert!(offers.iter().all(|offer| model(&facts).misfit(shape, offer).is_some()), "seed {seed}");
         }
     }
+    assert!(exchanges > 0);
 }
 
 #[test]

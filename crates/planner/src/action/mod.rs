@@ -27,7 +27,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Taint;
 
 pub use self::cloud::{CloudAccess, CloudAnswer, CloudTask, CloudWork, Creation};
-use crate::object::{Id, Kind, Pod, Source};
+use crate::object::{Id, Kind, Pod, Source, Uid};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Action {
@@ -52,7 +52,7 @@ pub enum Guard {
     /// The Host is absent, or has no unanswered order from this Operation.
     NotAtWorkFor { node: String, operation: String },
     /// No pod on the node but these is one that a drain must move ([`Pod::to_drain`]).
-    NoPodsBut { node: String, uids: Vec<String> },
+    NoPodsBut { node: String, uids: Vec<Uid> },
     /// So it names this leader, and has neither a pause nor a freeze.
     Unhindered,
     /// The StaticInstance is at this very version.

@@ -1,5 +1,6 @@
 //! Whether one more node may go out of service: by its group, its failure domain, the cluster and the control plane.
 
+use std::cell::OnceCell;
 use std::collections::BTreeSet;
 
 use drover_api::deckhouse::node_group::share_of;
@@ -8,13 +9,14 @@ use drover_api::operation::{Cause, Operation, Phase};
 
 use super::machine::Machine;
 use super::{control_plane, repair};
+use crate::index::Index;
 use crate::object::{Kind, Node, name};
 use crate::view::View;
 use crate::why::{Names, Why};
 
 /// How many nodes of the group may be out of service.
 pub(super) fn limit(view: &View<'_>, group: &str) -> usize {
-    let size = view.nodes_in(group).count();
+    let size = view.count(Index::NodesByGroup, group);
     match &view.conduct(group).budget.max_unavailable {
         Some(declared) => share_of(declared, size),
         None => view.group(group).map_or(1, |group| group.spec.max_concurrent(size)),
@@ -35,7 +37,7 @@ pub(super) fn observing(view: &View<'_>, group: &str) -> Option<Why> {
 }
 
 pub(super) fn pause(view: &View<'_>) -> Option<Why> {
-    view.gate()?.spec.pause.as_ref().map(|mark| Why::Paused { mark: mark.to_string() })
+    view.pause().map(|mark| Why::Paused { mark: mark.to_string() })
 }
 
 pub(super) fn hold(view: &View<'_>, node: &str) -> Option<Why> {
@@ -57,14 +59,19 @@ pub(super) struct Budget<'a> {
     limit: usize,
     repair_limit: usize,
     down: BTreeSet<&'a str>,
+    /// The same of the groups that share its domains, and of all groups. Each is found once for a whole queue.
+    down_in_domains: OnceCell<BTreeSet<&'a str>>,
+    down_in_cluster: OnceCell<BTreeSet<&'a str>>,
     /// In a long queue, naming who is ahead would rewrite every status whenever one node is done.
     names_holders: bool,
 }
 
 impl<'a> Budget<'a> {
     pub fn of(view: &View<'a>, group: &'a str, names_holders: bool) -> Self {
-        let repair_limit = view.conduct(group).repair.limit(view.nodes_in(group).count());
-        Self { group, limit: limit(view, group), repair_limit, down: down(view, group), names_holders }
+        let repair_limit = view.conduct(group).repair.limit(view.count(Index::NodesByGroup, group));
+        let (limit, down, (down_in_domains, down_in_cluster)) =
+            (limit(view, group), down(view, group), Default::default());
+        Self { group, limit, repair_limit, down, down_in_domains, down_in_cluster, names_holders }
     }
 
     pub fn refusal(
@@ -94,7 +101,7 @@ impl<'a> Budget<'a> {
         self.of_group(operation, machine.name, &in_group.map(|slot| slot.node.as_str()).collect())
             .or_else(|| control_plane::refusal(view, machine, &gate.slots))
             .or_else(|| self.of_domain(view, machine, &others))
-            .or_else(|| of_cluster(view, machine, &others))
+            .or_else(|| self.of_cluster(view, machine, &others))
     }
 
     fn of_group(&self, operation: &Operation, node: &str, at_work: &BTreeSet<&str>) -> Option<Why> {
@@ -120,20 +127,21 @@ impl<'a> Budget<'a> {
         let domain = machine.node?.labels.get(key);
         let groups = view.groups().map(|group| name(&group.metadata)).filter(|group| key_of(group) == Some(key));
         let at_work = others.iter().filter(|slot| key_of(&slot.group) == Some(key)).map(|slot| slot.node.as_str());
-        let mut out: BTreeSet<&str> = at_work.collect();
-        groups.for_each(|group| out.extend(down(view, group)));
+        let down = self.down_in_domains.get_or_init(|| groups.flat_map(|group| down(view, group)).collect());
+        let out: BTreeSet<&str> = at_work.chain(down.iter().copied()).collect();
         let is_elsewhere = |node: &&str| view.node(node).is_some_and(|node| node.labels.get(key) != domain);
         let nodes: Names = out.into_iter().filter(is_elsewhere).collect();
         (!nodes.is_empty()).then(|| Why::OtherDomainOut { key: key.clone(), nodes })
     }
-}
 
-fn of_cluster(view: &View<'_>, machine: &Machine<'_>, others: &[&Slot]) -> Option<Why> {
-    let declared = &view.fleet()?.spec.budget.as_ref()?.max_unavailable;
-    let groups: Vec<&str> = view.groups().map(|group| name(&group.metadata)).collect();
-    let limit = share_of(declared, groups.iter().map(|group| view.nodes_in(group).count()).sum());
-    let mut out: BTreeSet<&str> = others.iter().map(|slot| slot.node.as_str()).collect();
-    groups.iter().for_each(|group| out.extend(down(view, group)));
-    out.remove(machine.name);
-    (out.len() >= limit).then(|| Why::ClusterBudgetInUse { limit, nodes: out.into_iter().collect() })
+    fn of_cluster(&self, view: &View<'a>, machine: &Machine<'a>, others: &[&Slot]) -> Option<Why> {
+        let declared = &view.fleet()?.spec.budget.as_ref()?.max_unavailable;
+        let groups = || view.groups().map(|group| name(&group.metadata));
+        let limit = share_of(declared, groups().map(|group| view.count(Index::NodesByGroup, group)).sum());
+        let down = self.down_in_cluster.get_or_init(|| groups().flat_map(|group| down(view, group)).collect());
+        let mut out: BTreeSet<&str> =
+            others.iter().map(|slot| slot.node.as_str()).chain(down.iter().copied()).collect();
+        out.remove(machine.name);
+        (out.len() >= limit).then(|| Why::ClusterBudgetInUse { limit, nodes: out.into_iter().collect() })
+    }
 }

@@ -33,7 +33,7 @@ fn lacking_majority(view: &View<'_>, node: &Node, component: &'static str) -> Op
     let goes_by_label = component == Pod::ETCD && view.control_plane().any(is_labelled);
     let should_run_it = |node: &Node| match goes_by_label {
         true => is_labelled(node),
-        false => CONTROL_PLANE_LABELS.iter().any(|label| node.labels.contains_key(*label)),
+        false => CONTROL_PLANE_LABELS.iter().any(|label| node.labels.contains_key(label)),
     };
     let members: Vec<&Node> = view.control_plane().filter(|it| pod_on(it).is_some() || should_run_it(it)).collect();
     // One that is broken here is no loss.

@@ -21,7 +21,7 @@ const BURST_WITHIN: SignedDuration = SignedDuration::from_mins(1);
 const ZONE_LABEL: &str = "topology.kubernetes.io/zone";
 
 pub(super) fn on(view: &View<'_>, machine: &Machine<'_>) -> Option<Why> {
-    among(&view.gate()?.spec.freezes, machine)
+    among(view.freezes(), machine)
 }
 
 pub(super) fn among(freezes: &[Freeze], machine: &Machine<'_>) -> Option<Why> {

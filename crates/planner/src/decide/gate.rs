@@ -3,6 +3,7 @@
 //! All of it is one compare-and-swap. An entry is dropped only when the snapshot shows what replaced it, so the
 //! Gate and the snapshot together never miss work that is under way.
 
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
 
 use drover_api::gate::{GateSpec, Mark, Pool, Slot};
@@ -158,6 +159,7 @@ fn serve_queue<'a>(
 ) -> Vec<Action> {
     let (budget, surplus) =
         (Budget::of(view, group, queue.len() <= LONGEST_NAMED_QUEUE), membership::surplus(view, group));
+    let is_unproven = LazyCell::new(|| rollout::Rollout::of(view, group).is_some_and(|it| !it.has_passed_canary(view)));
     let mut actions = Vec::new();
     for (operation, machine) in queue {
         if operation.spec.cause == Cause::CountLowered
@@ -173,7 +175,7 @@ fn serve_queue<'a>(
         let gets_room =
             drains && !operation.spec.force && ![Cause::Chaos, Cause::Unneeded].contains(&operation.spec.cause);
         let wait = budget::stop(view, machine.name)
-            .or_else(|| own_wait(view, gate, operation, machine, pool))
+            .or_else(|| own_wait(view, gate, operation, machine, pool, || *is_unproven))
             .or_else(|| is_automatic(view, operation, machine, pool).then(|| freeze::among(&gate.freezes, machine))?)
             .or_else(|| budget.refusal(view, gate, operation, machine, pool))
             .or_else(|| (pool == Pool::Budget).then(|| hooks::check(view, operation, machine, &mut actions))?)
@@ -231,6 +233,7 @@ fn own_wait<'a>(
     operation: &Operation,
     machine: &Machine<'a>,
     pool: Pool,
+    is_unproven: impl FnOnce() -> bool,
 ) -> Option<Why> {
     let policy_fault = || view.conduct(machine.group()).fault.clone().map(Why::Reported);
     if operation.is_retirement() {
@@ -265,7 +268,6 @@ fn own_wait<'a>(
                 .get::<Operation>(Kind::Operation, &slot.operation)
                 .is_some_and(|it| it.is_update() && it.phase().is_open())
     };
-    let is_unproven = || rollout::Rollout::of(view, machine.group()).is_some_and(|it| !it.has_passed_canary(view));
     if operation.is_update() && pool == Pool::Budget && gate.slots.iter().any(is_updating) && is_unproven() {
         return Some(Why::AwaitingCanary);
     }

@@ -21,7 +21,7 @@ pub(super) fn order_join(view: &View<'_>, spec: &mut HostSpec) {
 pub(super) fn keep_current(view: &View<'_>, spec: &mut HostSpec) {
     spec.api_servers = view.resolved().api_servers.clone().or(spec.api_servers.take());
     if let Some(grants) = view.grants(&spec.group) {
-        spec.grants = Some(grants.to_vec());
+        spec.grants = Some(grants.clone());
     }
 }
 

@@ -210,7 +210,8 @@ impl<'a> Machine<'a> {
     }
 
     pub fn has_local_volumes(&self, view: &View<'a>) -> bool {
-        let labels = self.node.into_iter().flat_map(|node| &node.labels).map(|(key, value)| format!("{key}={value}"));
+        let labels =
+            self.node.into_iter().flat_map(|node| node.labels.iter()).map(|(key, value)| format!("{key}={value}"));
         // The data is there also while the Node is not.
         let by_name = ["metadata.name", "kubernetes.io/hostname"].map(|key| format!("{key}={}", self.name));
         labels.chain(by_name).any(|tie| view.find::<Volume>(Index::VolumesByTie, &tie).next().is_some())

@@ -9,7 +9,6 @@ use jiff::SignedDuration;
 
 use super::machine::Machine;
 use super::operation::{drain_node, set_phase};
-use super::rollout::Rollout;
 use super::{budget, chaos, control_plane, health, hooks, patching, recovery, repair};
 use crate::action::{Action, Effect};
 use crate::object::{Id, Node, name};
@@ -75,7 +74,7 @@ fn withdrawal<'a>(view: &View<'a>, operation: &Operation, machine: &Machine<'a>)
     let lacks = |annotation: &str| machine.node.is_none_or(|node| !node.annotations.contains_key(annotation));
     let is_waiting = operation.phase() == Phase::Waiting;
     let is_needless = match (operation.spec.type_, operation.spec.cause) {
-        (OperationType::Update, _) => !Rollout::of(view, machine.group()).is_some_and(|it| it.wants(view, operation)),
+        (OperationType::Update, _) => !view.is_wanted_update(name(&operation.metadata)),
         (_, Cause::Chaos) => !chaos::still_wants(view, operation, machine),
         (type_, cause) => {
             let is_unannotated = match type_ {

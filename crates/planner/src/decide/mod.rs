@@ -40,12 +40,18 @@ mod surge;
 mod template;
 mod window;
 
+pub(crate) use self::rollout::wanted_updates;
 use crate::action::Action;
 use crate::scope::Scope;
 use crate::view::View;
 
 pub(crate) fn plan(scope: &Scope, view: &View<'_>) -> Vec<Action> {
     match scope {
+        // Its result is stored already, and only its reads count here.
+        Scope::Turns => {
+            wanted_updates(view);
+            Vec::new()
+        }
         Scope::Fleet => fleet::plan(view).into_iter().collect(),
         Scope::Group(name) => group::plan(view, name),
         Scope::Gate => gate::plan(view),

@@ -65,7 +65,7 @@ fn put_template<'a>(view: &View<'a>, machine: &Machine<'a>, node: &'a Node, patc
         let records = [names::HOST_ANNOTATION, names::CHECKSUM_ANNOTATION].into_iter();
         patch
             .annotations
-            .extend(records.filter(|key| node.annotations.contains_key(*key)).map(|key| (key.into(), None)));
+            .extend(records.filter(|key| node.annotations.contains_key(key)).map(|key| (key.into(), None)));
         return None;
     }
     // A new node goes where its Host says. From then on its label decides, which only an administrator can write.

@@ -3,7 +3,9 @@
 //! A halt is read from the Hosts as well as from the group's status. So no node starts between a failure and its
 //! record, and the record outlasts the Host that failed. The same goes for a revision that turns out to disturb pods.
 
+use std::cell::LazyCell;
 use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
 
 use drover_api::deckhouse::node_group::Halt;
 use drover_api::hash::short_id;
@@ -17,6 +19,7 @@ use super::rerun::{self, Rerun};
 use super::{approval, budget, operation, patching, retirement};
 use crate::action::Action;
 use crate::attempts::later;
+use crate::index::Index;
 use crate::object::{Kind, Node, name};
 use crate::snapshot::GroupTerms;
 use crate::view::{MANIFESTS_SETTLING, View};
@@ -263,20 +266,36 @@ impl<'a> Rollout<'a> {
         operation::create(view, spec).filter(|_| member.machine.update(view).is_none())
     }
 
-    /// A drain that has begun goes on when its window closes.
-    pub fn wants(&self, view: &View<'a>, operation: &Operation) -> bool {
-        let spec = &operation.spec;
-        let is_its_turn = |turn: &Turn<'a>| {
-            let disrupts = turn.disruption.is_some();
-            (turn.member.machine.name, disrupts, disrupts && approval::skips_drain(self.terms))
-                == (&spec.node, spec.disrupts, spec.skip_drain)
-        };
-        spec.revision.as_deref() == Some(self.target)
-            && match operation.phase() {
-                Phase::Waiting => self.turns(view).iter().any(is_its_turn),
-                _ => self.halt.is_none(),
-            }
+    /// Those of `updates` that are to go on. A drain that has begun does so when its window closes.
+    fn wanted(&self, view: &View<'a>, mut updates: Vec<&'a Operation>) -> Vec<&'a Operation> {
+        let turns =
+            LazyCell::new(|| BTreeMap::from_iter(self.turns(view).into_iter().map(|it| (it.member.machine.name, it))));
+        updates.retain(|update| {
+            let spec = &update.spec;
+            let is_the_same = |turn: &Turn<'a>| {
+                let disrupts = turn.disruption.is_some();
+                (disrupts, disrupts && approval::skips_drain(self.terms)) == (spec.disrupts, spec.skip_drain)
+            };
+            spec.revision.as_deref() == Some(self.target)
+                && match update.phase() {
+                    Phase::Waiting => turns.get(spec.node.as_str()).is_some_and(is_the_same),
+                    _ => self.halt.is_none(),
+                }
+        });
+        updates
     }
+}
+
+/// Of the Updates whose agents have no order yet, those that their rollouts still want.
+pub(crate) fn wanted_updates(view: &View<'_>) -> BTreeSet<String> {
+    let mut by_group = BTreeMap::<&str, Vec<&Operation>>::new();
+    for update in view.find::<Operation>(Index::RevocableUpdates, "") {
+        if let Some(machine) = Machine::of_operation(view, &update.spec) {
+            by_group.entry(machine.group()).or_default().push(update);
+        }
+    }
+    let wanted = by_group.into_iter().filter_map(|(group, all)| Some(Rollout::of(view, group)?.wanted(view, all)));
+    wanted.flatten().map(|update| name(&update.metadata).into()).collect()
 }
 
 pub(super) fn is_settling(view: &View<'_>, group: &str) -> bool {

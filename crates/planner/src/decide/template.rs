@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use drover_api::deckhouse::node_group::{NodeGroupSpec, NodeTemplate, NodeType, Taint};
+use drover_api::text_map::TextMap;
 use drover_api::{labels, names};
 use k8s_openapi::api::core::v1 as core;
 
@@ -82,7 +83,7 @@ pub(super) fn on_node(taint: &Taint) -> core::Taint {
 
 type Map = BTreeMap<String, String>;
 
-fn apply_map(current: &Map, owned: &Map, wanted: &Map, changes: &mut BTreeMap<String, Option<String>>) -> Map {
+fn apply_map(current: &TextMap, owned: &Map, wanted: &Map, changes: &mut BTreeMap<String, Option<String>>) -> Map {
     for (key, value) in owned {
         if !wanted.contains_key(key) && current.get(key) == Some(value) {
             changes.insert(key.clone(), None);
@@ -183,7 +184,7 @@ mod tests {
             for template in &series {
                 put_on(&mut node, template);
                 prop_assert!(template.labels.iter().all(|(key, value)| node.labels.get(key) == Some(value)));
-                prop_assert_eq!(node.labels.len(), template.labels.len() + theirs.labels.len());
+                prop_assert_eq!(node.labels.iter().count(), template.labels.len() + theirs.labels.len());
                 prop_assert_eq!(node.taints.len(), template.taints.len() + theirs.taints.len());
                 prop_assert!(!put_on(&mut node, template));
             }

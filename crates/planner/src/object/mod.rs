@@ -5,7 +5,10 @@ mod csr;
 mod node;
 mod pod;
 mod records;
+mod uid;
 mod volume;
+
+use std::sync::Arc;
 
 use drover_api::cloud::{CloudKind, CloudProvider, Instance};
 use drover_api::deckhouse::node_group::NodeGroup;
@@ -23,10 +26,11 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 pub use class::InstanceClass;
 pub use csr::{CLIENT_SIGNER, CertificateRequest, Csr, SERVING_SIGNER};
 pub use node::{Condition, Node, Readiness, Silence};
-pub use pod::{Pod, PodRole, Surge};
+pub use pod::{Pod, PodRole, PodTraits, Surge};
 pub use records::{
     Account, Credentials, DaemonSet, GroupRole, JoinScript, Namespace, Published, SourceData, UserSecret,
 };
+pub use uid::Uid;
 pub use volume::Volume;
 
 /// One watch's news. Within a kind, events arrive in the API server's order.
@@ -132,15 +136,15 @@ pub(crate) trait Record {
 
 macro_rules! objects {
     ($($variant:ident($record:ty)),* $(,)?) => {
-        /// Any record. Make one with `.into()`.
+        /// Any record. Make one with `.into()`. A clone shares it.
         #[derive(Clone, Debug, PartialEq)]
         pub enum Object {
-            $($variant(Box<$record>)),*
+            $($variant(Arc<$record>)),*
         }
         $(
             impl From<$record> for Object {
                 fn from(record: $record) -> Self {
-                    Self::$variant(Box::new(record))
+                    Self::$variant(Arc::new(record))
                 }
             }
             impl Record for $record {
@@ -226,29 +230,15 @@ impl Object {
             Self::Source(_) => "",
         }
     }
+}
 
-    /// Drops the bulky metadata of the kinds that are kept whole.
-    pub(crate) fn trim(&mut self) {
-        let metadata = match self {
-            Self::Group(group) => &mut group.metadata,
-            Self::Script(script) => &mut script.metadata,
-            Self::User(user) => &mut user.metadata,
-            Self::Policy(policy) => &mut policy.metadata,
-            Self::Instance(instance) => &mut instance.metadata,
-            Self::Fleet(fleet) => &mut fleet.metadata,
-            Self::Gate(gate) => &mut gate.metadata,
-            Self::Host(host) => &mut host.metadata,
-            Self::Operation(operation) => &mut operation.metadata,
-            Self::JoinRequest(request) => &mut request.metadata,
-            Self::Machine(instance) => &mut instance.metadata,
-            Self::Provider(provider) => &mut provider.metadata,
-            _ => return,
-        };
-        metadata.managed_fields = None;
-        if let Some(annotations) = &mut metadata.annotations {
-            annotations.remove(KUBECTL_ANNOTATION);
-        }
+/// Drops what is bulky and decides nothing.
+pub fn trim(metadata: &mut ObjectMeta) {
+    metadata.managed_fields = None;
+    if let Some(annotations) = &mut metadata.annotations {
+        annotations.remove(KUBECTL_ANNOTATION);
     }
+    metadata.annotations.take_if(|annotations| annotations.is_empty());
 }
 
 /// Holds a copy of the whole manifest.

@@ -1,21 +1,22 @@
 use std::borrow::Cow;
-use std::collections::BTreeMap;
 
 use drover_api::adoption::Claim;
 use drover_api::bundle::Capacity;
 use drover_api::host::Identity;
+use drover_api::text_map::TextMap;
 use drover_api::{names, units};
 use drover_placement::Resources;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{self as core, NodeCondition, Taint};
+use smol_str::SmolStr;
 
 use super::{Id, KUBECTL_ANNOTATION};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Node {
     pub id: Id,
-    pub labels: BTreeMap<String, String>,
-    pub annotations: BTreeMap<String, String>,
+    pub labels: TextMap,
+    pub annotations: TextMap,
     pub taints: Vec<Taint>,
     pub unschedulable: bool,
     pub readiness: Readiness,
@@ -41,8 +42,8 @@ pub struct Node {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Condition {
-    pub type_: String,
-    pub status: String,
+    pub type_: SmolStr,
+    pub status: SmolStr,
     pub since: Timestamp,
 }
 
@@ -75,8 +76,11 @@ impl From<core::Node> for Node {
         let mut conditions = status.conditions.unwrap_or_default();
         let ready = conditions.extract_if(.., |condition| condition.type_ == "Ready").next();
         let since = |it: &NodeCondition| it.last_transition_time.as_ref().map(|time| time.0).unwrap_or_default();
-        let slim = |it: NodeCondition| Condition { since: since(&it), type_: it.type_, status: it.status };
-        let addresses = status.addresses.into_iter().flatten().filter(|address| address.type_.ends_with("IP"));
+        let slim =
+            |it: &NodeCondition| Condition { since: since(it), type_: (&it.type_).into(), status: (&it.status).into() };
+        let addresses = status.addresses.iter().flatten().filter(|address| address.type_.ends_with("IP"));
+        let mut addresses = Vec::from_iter(addresses.map(|address| address.address.clone()));
+        addresses.shrink_to_fit();
         let size = |resource: &str, unit: u128| {
             let amount = units::thousandths(&status.capacity.as_ref()?.get(resource)?.0)?;
             u64::try_from(amount / unit).ok()
@@ -90,13 +94,13 @@ impl From<core::Node> for Node {
                 memory_bytes: size("memory", 1000).unwrap_or(0),
                 storage_bytes: size("ephemeral-storage", 1000).unwrap_or(0),
             },
-            labels: node.metadata.labels.unwrap_or_default(),
-            annotations,
+            labels: node.metadata.labels.unwrap_or_default().into(),
+            annotations: annotations.into(),
             provider_id: spec.provider_id.unwrap_or_default(),
             taints: spec.taints.unwrap_or_default(),
             unschedulable: spec.unschedulable.unwrap_or_default(),
             readiness_since: ready.as_ref().map(since).unwrap_or_default(),
-            conditions: conditions.into_iter().map(slim).collect(),
+            conditions: conditions.iter().map(slim).collect(),
             system_uuid: status
                 .node_info
                 .as_ref()
@@ -106,7 +110,7 @@ impl From<core::Node> for Node {
             uses_volumes: status.volumes_in_use.is_some_and(|volumes| !volumes.is_empty()),
             boot_id: status.node_info.as_ref().map(|info| info.boot_id.clone()).unwrap_or_default(),
             machine_id: status.node_info.map(|info| info.machine_id).unwrap_or_default(),
-            addresses: addresses.map(|address| address.address).collect(),
+            addresses,
         }
     }
 }
@@ -148,7 +152,7 @@ impl Node {
     }
 
     pub fn is_control_plane(&self) -> bool {
-        names::CONTROL_PLANE_LABELS.iter().chain([&names::ETCD_LABEL]).any(|label| self.labels.contains_key(*label))
+        names::CONTROL_PLANE_LABELS.iter().chain([&names::ETCD_LABEL]).any(|label| self.labels.contains_key(label))
     }
 
     /// Why it is not repaired, as far as the Node and its group's policy say.
@@ -166,7 +170,7 @@ impl Node {
     /// The annotation by which it asks not to be removed for being underused.
     pub fn opt_out(&self) -> Option<&'static str> {
         let keys = ["cluster-autoscaler.kubernetes.io/scale-down-disabled", "karpenter.sh/do-not-disrupt"];
-        keys.into_iter().find(|key| self.annotations.get(*key).is_some_and(|it| it.trim().eq_ignore_ascii_case("true")))
+        keys.into_iter().find(|key| self.annotations.get(key).is_some_and(|it| it.trim().eq_ignore_ascii_case("true")))
     }
 
     pub fn is_uninitialized(&self) -> bool {

@@ -1,3 +1,4 @@
+use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
 use drover_api::names::SURGE_ANNOTATION;
@@ -5,8 +6,9 @@ use drover_placement::Shape;
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use smol_str::SmolStr;
 
-use super::{annotation, label};
+use super::{Uid, annotation, label};
 
 const CORDON_TAINT: &str = "node.kubernetes.io/unschedulable";
 const MIRROR_ANNOTATION: &str = "kubernetes.io/config.mirror";
@@ -18,9 +20,30 @@ const DRAIN_LABEL: &str = "cluster.x-k8s.io/drain";
 pub struct Pod {
     /// `namespace/name`.
     pub name: String,
-    pub uid: String,
+    pub uid: Uid,
     /// Empty while it has none.
-    pub node: String,
+    pub node: SmolStr,
+    /// Read and written as if they were the pod's own fields.
+    pub traits: Arc<PodTraits>,
+}
+
+impl Deref for Pod {
+    type Target = PodTraits;
+
+    fn deref(&self) -> &PodTraits {
+        &self.traits
+    }
+}
+
+impl DerefMut for Pod {
+    fn deref_mut(&mut self) -> &mut PodTraits {
+        Arc::make_mut(&mut self.traits)
+    }
+}
+
+/// What the running pods of one controller have in common. The snapshot keeps one for all of them.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct PodTraits {
     pub role: PodRole,
     /// The UID of its controller.
     pub owner: Option<String>,
@@ -43,7 +66,7 @@ pub struct Pod {
     pub shape: Arc<Shape>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub enum PodRole {
     #[default]
     Other,
@@ -64,7 +87,7 @@ pub enum PodRole {
 }
 
 /// What is written on a pod when it is taken from its ReplicaSet.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Surge {
     /// The ReplicaSet's UID.
     pub owner: String,
@@ -140,7 +163,7 @@ impl Pod {
         };
         let has_claim = spec.volumes.iter().flatten().any(|volume| volume.persistent_volume_claim.is_some());
         let ignores_cordon = spec.tolerations.iter().flatten().any(tolerates_cordon);
-        Some(Self {
+        let traits = Arc::new(PodTraits {
             shape: Arc::new(Shape::of(&metadata, &spec)),
             is_irreplaceable: owner.is_none()
                 && !matches!(role, PodRole::Surged(_))
@@ -151,13 +174,12 @@ impl Pod {
             opt_out: opt_out(&metadata),
             ignores_cordon_since: created.filter(|_| ignores_cordon),
             is_stateful: !has_finished && (has_claim || kind == Some("StatefulSet")),
-            name: format!("{}/{}", metadata.namespace?, metadata.name?),
-            uid: metadata.uid?,
-            node,
             ends_at,
             deleted_at: ends_at.and_then(|end| end.checked_sub(grace).ok()),
             has_finished,
-        })
+        });
+        let name = [metadata.namespace?, metadata.name?].join("/");
+        Some(Self { name, uid: metadata.uid?.as_str().into(), node: node.into(), traits })
     }
 
     pub fn surge(&self) -> Option<&Surge> {
@@ -254,7 +276,7 @@ mod tests {
     fn a_pod_without_a_node_counts_once_the_scheduler_has_given_up() {
         let role = |status: Value| {
             let pod = json!({"metadata": {"name": "p", "namespace": "n", "uid": "u"}, "spec": {"containers": []}, "status": status});
-            Pod::kept(serde_json::from_value(pod).unwrap()).map(|pod| pod.role)
+            Pod::kept(serde_json::from_value(pod).unwrap()).map(|pod| pod.role.clone())
         };
         let verdict = |reason: &str, message: &str| json!([{"type": "PodScheduled", "status": "False", "reason": reason, "message": message}]);
         let (full, unbound) = ("Insufficient cpu", "pod has unbound immediate PersistentVolumeClaims");

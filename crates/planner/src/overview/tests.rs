@@ -24,7 +24,8 @@ fn group(instances: u32) -> Object {
 }
 
 fn node(name: &str, readiness: Readiness, unschedulable: bool) -> Object {
-    let (id, labels) = (Id { name: name.into(), ..Id::default() }, [(GROUP_LABEL.into(), "worker".into())].into());
+    let (id, labels) =
+        (Id { name: name.into(), ..Id::default() }, [(GROUP_LABEL.into(), "worker".into())].into_iter().collect());
     Node { id, labels, readiness, unschedulable, ..Node::default() }.into()
 }
 
@@ -42,7 +43,7 @@ fn only_a_node_that_was_up_and_is_being_disrupted_is_in_maintenance() {
     let slot = |node, pool| json!({"node": node, "group": "worker", "operation": node, "pool": pool});
     let slots = [slot("rebooting", "Budget"), slot("updating", "Budget"), slot("rescued", "Repair")];
     let Object::Node(mut drained) = node("drained", Readiness::Silent, true) else { unreachable!() };
-    drained.annotations.insert(DRAINED_ANNOTATION.into(), "ann".into());
+    std::sync::Arc::make_mut(&mut drained).annotations.insert(DRAINED_ANNOTATION.into(), "ann".into());
     let down = ["rebooting", "updating", "rescued", "waiting"].map(|name| node(name, Readiness::Silent, false));
     let overview = overview(down.into_iter().chain([
         group(2),

@@ -46,7 +46,7 @@ pub(crate) struct Resolved {
     /// The FleetConfig's field.
     fleet_version: Option<String>,
     /// Known whatever else is wrong with the settings, since hosts must follow the API servers all the same.
-    pub api_servers: Option<ApiServers>,
+    pub api_servers: Option<Arc<ApiServers>>,
     pub agents: AgentIndex,
     /// A digest of what join scripts are made from.
     pub script_inputs: String,
@@ -144,7 +144,7 @@ pub(crate) fn resolve(snapshot: &Snapshot) -> Resolved {
         settings: join.clone().and(cleanup.clone()).and(settings),
         shown: resolver.shown,
         fleet_version: spec.kubernetes_version.clone(),
-        api_servers: resolver.api_servers,
+        api_servers: resolver.api_servers.map(Arc::new),
         pinned_version,
         agents,
         join_timeout: join.unwrap_or(DEFAULT_JOIN_TIMEOUT),

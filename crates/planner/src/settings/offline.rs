@@ -25,6 +25,6 @@ pub fn render_offline(manifests: Vec<Object>, server: Version) -> BTreeMap<Strin
     for object in stand_ins.map(Object::from).into_iter().chain(manifests) {
         snapshot.observe(Event::Seen(object), Timestamp::UNIX_EPOCH, &mut scopes);
     }
-    snapshot.render_stale_groups(&mut scopes);
+    snapshot.refresh(&mut scopes);
     snapshot.rendered
 }

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::Snapshot;
 use crate::action::{EvictionRefusal, PodRequest, PowerTask, Probe, SshReport, SshTask};
-use crate::object::Kind;
+use crate::object::{Kind, Uid};
 
 pub(crate) struct Answer {
     pub at: Timestamp,
@@ -18,7 +18,7 @@ pub(crate) struct Answer {
 pub(crate) struct Round {
     pub at: Timestamp,
     /// The pods' UIDs.
-    pub asked: Vec<String>,
+    pub asked: Vec<Uid>,
     pub refusals: Vec<EvictionRefusal>,
 }
 

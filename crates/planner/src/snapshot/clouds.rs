@@ -94,7 +94,7 @@ impl Snapshot {
             unwanted_since = listed.iter().filter(|it| !it.owner.as_ref().is_some_and(is_wanted)).map(|it| (it.id.id.clone(), since(&it.id.id))).collect();
             let mut by_name = BTreeMap::<String, Vec<CloudMachine>>::new();
             for (name, machine) in listed.into_iter().filter_map(|it| Some((it.owner.clone()?.instance, it))) {
-                by_name.entry(name).or_default().push(machine);
+                by_name.entry(name).or_insert_with(|| Vec::with_capacity(1)).push(machine);
             }
             by_name
         });

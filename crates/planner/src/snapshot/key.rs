@@ -1,6 +1,9 @@
 //! What scopes depend on.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::{BuildHasher, Hash};
+
+use drover_api::gate::GateSpec;
+use foldhash::quality::FixedState;
 
 use crate::action::Target;
 use crate::index::Index;
@@ -8,13 +11,40 @@ use crate::object::Kind;
 
 /// Something that a scope can read. It is a hash, so a collision costs a needless plan and nothing else.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Key(u64);
+pub(crate) struct Key(u32);
+
+/// Less than the Gate, which changes with every slot.
+#[derive(Clone, Copy, Debug, PartialEq, Hash)]
+pub(crate) enum GatePart<'a> {
+    /// A node's hold and excuse.
+    Marks(&'a str),
+    /// An Operation's.
+    Slot(&'a str),
+    Orders,
+    Pause,
+    Freezes,
+}
+
+impl<'a> GatePart<'a> {
+    pub fn changed(old: &'a GateSpec, new: &'a GateSpec) -> impl Iterator<Item = Self> {
+        let only_in = |one: &'a GateSpec, other: &'a GateSpec| {
+            let holds = one.holds.iter().filter(|(node, mark)| other.holds.get(*node) != Some(mark));
+            let excused = one.excused.iter().filter(|(node, mark)| other.excused.get(*node) != Some(mark));
+            let slots = one.slots.iter().filter(|slot| !other.slots.contains(slot));
+            holds.chain(excused).map(|(node, _)| Self::Marks(node)).chain(slots.map(|it| Self::Slot(&it.operation)))
+        };
+        let wholes = [
+            (old.orders != new.orders).then_some(Self::Orders),
+            (old.pause != new.pause).then_some(Self::Pause),
+            (old.freezes != new.freezes).then_some(Self::Freezes),
+        ];
+        only_in(old, new).chain(only_in(new, old)).chain(wholes.into_iter().flatten())
+    }
+}
 
 impl Key {
     fn of(value: impl Hash) -> Self {
-        let mut hasher = DefaultHasher::new();
-        value.hash(&mut hasher);
-        Self(hasher.finish())
+        Self(FixedState::default().hash_one(value) as u32)
     }
 
     pub fn object(kind: Kind, name: &str) -> Self {
@@ -65,8 +95,16 @@ impl Key {
         Self::of((9u8, group))
     }
 
-    /// The node's hold and excuse: less than the Gate, which changes with every slot.
-    pub fn marks(node: &str) -> Self {
-        Self::of((11u8, node))
+    pub fn gate(part: GatePart<'_>) -> Self {
+        Self::of((11u8, part))
+    }
+
+    /// Whether its rollout still wants this Update.
+    pub fn wanted(update: &str) -> Self {
+        Self::of((12u8, update))
+    }
+
+    pub fn many_silent() -> Self {
+        Self::of(13u8)
     }
 }

@@ -3,26 +3,31 @@
 mod answers;
 mod clouds;
 mod key;
+mod sharing;
+mod shelf;
+mod terms;
 
-use std::collections::hash_map::Entry;
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use drover_api::adoption::{Adoptions, Claim};
-use drover_api::deckhouse::node_group::{Halt, NodeGroup, NodeGroupSpec};
+use drover_api::deckhouse::node_group::NodeGroup;
 use drover_api::deckhouse::node_user::NodeUser;
-use drover_api::gate::Gate;
+use drover_api::gate::{Gate, GateSpec};
 use drover_api::names;
-use drover_placement::Shape;
 use drover_render::{Conduct, Fault};
 use jiff::Timestamp;
+use smol_str::SmolStr;
 
 pub(crate) use self::answers::{Answer, PowerReading, Round};
 pub(crate) use self::clouds::{Call, Dealings, Survey};
-pub(crate) use self::key::Key;
+pub(crate) use self::key::{GatePart, Key};
+use self::sharing::Sharing;
+use self::shelf::{Shelf, Table};
+pub(crate) use self::terms::GroupTerms;
 use crate::action::{PodRequest, SshReport, Target};
 use crate::index::Index;
-use crate::object::{Event, Id, Kind, Node, Object, Record, annotation, created};
+use crate::object::{Event, Id, Kind, Node, Object, Record};
 use crate::scope::Scopes;
 use crate::settings::{self, Rendered, Resolved};
 
@@ -30,12 +35,12 @@ use crate::settings::{self, Rendered, Resolved};
 pub(crate) struct Snapshot {
     tables: BTreeMap<Kind, Table>,
     is_synced: bool,
-    indexes: BTreeMap<Index, BTreeMap<String, BTreeSet<Arc<str>>>>,
+    indexes: BTreeMap<Index, BTreeMap<SmolStr, Shelf>>,
     pub resolved: Resolved,
     /// There is no cluster, so what only a cluster has is not asked for.
     pub is_offline: bool,
     pub rendered: BTreeMap<String, Result<Rendered, Vec<Fault>>>,
-    pub grants: BTreeMap<String, Vec<String>>,
+    pub grants: BTreeMap<String, Arc<Vec<String>>>,
     pub conducts: BTreeMap<String, Conduct>,
     /// For a node whose group is gone.
     pub default_conduct: Conduct,
@@ -58,74 +63,66 @@ pub(crate) struct Snapshot {
     pub deletions_seen: BTreeMap<String, Timestamp>,
     pub clouds: clouds::Answers,
     pub first_event: Option<Timestamp>,
-    /// How many pods share each.
-    shapes: HashMap<Arc<Shape>, usize>,
+    /// A source of the settings has changed. They are resolved once before the next plan.
+    has_stale_settings: bool,
+    sharing: Sharing,
 }
 
-#[derive(Default)]
-struct Table {
-    /// Each with the number of the last list that it was seen in or after.
-    objects: BTreeMap<Arc<str>, (Object, u32)>,
-    lists: u32,
-    is_listed: bool,
-}
+/// Beyond this many silent nodes, clouds are not asked about each.
+const MANY_SILENT: usize = 32;
 
 impl Snapshot {
     pub fn observe(&mut self, event: Event, now: Timestamp, scopes: &mut Scopes) {
         self.first_event.get_or_insert(now);
         match event {
             Event::Listing(kind) => {
-                let table = self.tables.entry(kind).or_default();
-                (table.lists, table.is_listed) = (table.lists.wrapping_add(1), false);
+                self.tables.entry(kind).or_default().begin_list();
                 self.is_synced = false;
             }
             Event::Seen(mut object) => {
-                object.trim();
-                if let Object::Node(node) = &mut object {
-                    node.claim = self.claim_on(node);
+                if let Object::Node(node) = &mut object
+                    && let claim = self.claim_on(node)
+                    && claim != node.claim
+                {
+                    Arc::make_mut(node).claim = claim;
                 }
                 self.put(object, now, scopes);
             }
             Event::Gone(kind, name) => self.remove(kind, &name, now, scopes),
             Event::Listed(kind) => {
-                let table = self.tables.entry(kind).or_default();
-                table.is_listed = true;
-                let unseen = table.objects.iter().filter(|(_, (_, list))| *list != table.lists);
-                for name in unseen.map(|(name, _)| name.clone()).collect::<Vec<_>>() {
-                    self.remove(kind, &name, now, scopes);
+                for unseen in self.tables.entry(kind).or_default().end_list().iter().rev() {
+                    self.remove(kind, unseen.name(), now, scopes);
                 }
                 self.is_synced = Kind::all().all(|kind| self.is_listed(kind));
             }
         }
     }
 
-    fn put(&mut self, object: Object, now: Timestamp, scopes: &mut Scopes) {
-        let (kind, name) = (object.kind(), object.name().to_owned());
-        let table = self.tables.entry(kind).or_default();
-        if let Some((old, list)) = table.objects.get_mut(name.as_str())
-            && says_the_same(old, &object)
-        {
-            if *old != object {
-                // Only the node's own scope writes on its version.
-                scopes.unanchor(old);
-                scopes.anchor(&object);
-                *old = object;
-            }
-            *list = table.lists;
+    fn put(&mut self, mut object: Object, now: Timestamp, scopes: &mut Scopes) {
+        let kind = object.kind();
+        if self.tables.entry(kind).or_default().confirms(&object) {
+            return;
+        }
+        self.sharing.share(&mut object);
+        self.share_node_name(&mut object);
+        let (name, old) = (object.name(), self.tables.entry(kind).or_default().put(object.clone()));
+        // Only the node's own scope writes on its version.
+        let is_news = !old.as_ref().is_some_and(|old| differs_only_in_version(old, &object));
+        self.relink(old.as_ref(), Some(&object), is_news, scopes);
+        if !is_news {
             return;
         }
         if matches!(&object, Object::Instance(instance) if instance.metadata.deletion_timestamp.is_some()) {
-            self.deletions_seen.entry(name.clone()).or_insert(now);
+            self.deletions_seen.entry(name.into()).or_insert(now);
         } else if kind == Kind::Instance {
-            self.deletions_seen.remove(&name);
+            self.deletions_seen.remove(name);
         }
-        let old = self.unlink(kind, &name, scopes);
-        self.link(object, scopes);
-        self.changed(kind, &name, old.as_ref(), scopes);
+        self.changed(kind, name, old.as_ref(), scopes);
     }
 
     fn remove(&mut self, kind: Kind, name: &str, now: Timestamp, scopes: &mut Scopes) {
-        let Some(old) = self.unlink(kind, name, scopes) else { return };
+        let Some(old) = self.tables.get_mut(&kind).and_then(|table| table.take(name)) else { return };
+        self.relink(Some(&old), None, true, scopes);
         match kind {
             Kind::Instance => {
                 self.ssh_reports.remove(name);
@@ -151,63 +148,50 @@ impl Snapshot {
         self.changed(kind, name, Some(&old), scopes);
     }
 
-    fn link(&mut self, mut object: Object, scopes: &mut Scopes) {
-        if let Object::Pod(pod) = &mut object {
-            let entry = self.shapes.entry(pod.shape.clone());
-            pod.shape = entry.key().clone();
-            *entry.or_default() += 1;
+    fn share_node_name(&self, object: &mut Object) {
+        if let Object::Pod(pod) = object
+            && let Some(pod) = Arc::get_mut(pod).filter(|pod| pod.node.is_heap_allocated())
+            && let Some(Object::Pod(neighbour)) = self.bucket(Index::PodsByNode, &pod.node).next()
+        {
+            pod.node = neighbour.node.clone();
         }
-        let name = Arc::<str>::from(object.name());
-        for (index, bucket) in Index::buckets(&object) {
-            scopes.invalidate(Key::bucket(index, &bucket));
-            self.indexes.entry(index).or_default().entry(bucket).or_default().insert(name.clone());
-        }
-        scopes.anchor(&object);
-        let table = self.tables.entry(object.kind()).or_default();
-        table.objects.insert(name, (object, table.lists));
     }
 
-    fn unlink(&mut self, kind: Kind, name: &str, scopes: &mut Scopes) -> Option<Object> {
-        let (object, _) = self.tables.get_mut(&kind)?.objects.remove(name)?;
-        for (index, bucket) in Index::buckets(&object) {
-            scopes.invalidate(Key::bucket(index, &bucket));
-            let buckets = self.indexes.entry(index).or_default();
-            if buckets.get_mut(&bucket).is_some_and(|names| names.remove(name) && names.is_empty()) {
-                buckets.remove(&bucket);
+    /// Keeps the indexes and the scopes' anchors in step with the tables.
+    fn relink(&mut self, old: Option<&Object>, new: Option<&Object>, is_news: bool, scopes: &mut Scopes) {
+        let buckets = new.map(Index::buckets).unwrap_or_default();
+        if let Some(old) = old {
+            for (index, bucket) in Index::buckets(old).into_iter().filter(|bucket| !buckets.contains(bucket)) {
+                scopes.invalidate(Key::bucket(index, &bucket));
+                let shelves = self.indexes.entry(index).or_default();
+                if shelves.get_mut(&*bucket).is_some_and(|it| it.take(old.name()).is_some() && it.all().is_empty()) {
+                    shelves.remove(&*bucket);
+                }
             }
+            scopes.unanchor(old);
         }
-        if let Object::Pod(pod) = &object
-            && let Entry::Occupied(mut users) = self.shapes.entry(pod.shape.clone())
-        {
-            *users.get_mut() -= 1;
-            if *users.get() == 0 {
-                users.remove();
+        let Some(new) = new else { return };
+        for (index, bucket) in buckets {
+            if is_news {
+                scopes.invalidate(Key::bucket(index, &bucket));
             }
+            self.indexes.entry(index).or_default().entry(bucket.into()).or_default().put(new.clone());
         }
-        scopes.unanchor(&object);
-        Some(object)
+        scopes.anchor(new);
     }
 
     fn changed(&mut self, kind: Kind, name: &str, old: Option<&Object>, scopes: &mut Scopes) {
         scopes.invalidate(Key::object(kind, name));
         scopes.invalidate(Key::all(kind));
         match kind {
-            Kind::Fleet | Kind::UserSecret | Kind::Source(_) => {
-                let resolved = settings::resolve(self);
-                if resolved != self.resolved {
-                    self.resolved = resolved;
-                    scopes.invalidate(Key::settings());
-                    self.stale_groups.extend(self.rendered.keys().cloned());
-                }
+            Kind::Fleet | Kind::UserSecret | Kind::Source(_) => self.has_stale_settings = true,
+            Kind::Silence if (MANY_SILENT..=MANY_SILENT + 1).contains(&self.all(kind).len()) => {
+                scopes.invalidate(Key::many_silent());
             }
             Kind::Gate => {
-                for gate in old.and_then(Gate::of).into_iter().chain(self.gate()) {
-                    gate.spec
-                        .holds
-                        .keys()
-                        .chain(gate.spec.excused.keys())
-                        .for_each(|it| scopes.invalidate(Key::marks(it)));
-                }
+                let none = GateSpec::default();
+                let [old, new] = [old.and_then(Gate::of), self.gate()].map(|gate| gate.map_or(&none, |it| &it.spec));
+                GatePart::changed(old, new).for_each(|part| scopes.invalidate(Key::gate(part)));
             }
             Kind::Group => {
                 let old = old.and_then(NodeGroup::of).and_then(GroupTerms::of);
@@ -228,8 +212,13 @@ impl Snapshot {
         }
     }
 
-    pub fn has_stale_groups(&self) -> bool {
-        !self.stale_groups.is_empty()
+    /// Whether [`Self::refresh`] has work.
+    pub fn is_stale(&self) -> bool {
+        self.has_stale_settings || !self.stale_groups.is_empty()
+    }
+
+    pub fn are_many_silent(&self) -> bool {
+        self.all(Kind::Silence).len() > MANY_SILENT
     }
 
     /// A node that drover is joining has a group already, though it has no label yet.
@@ -250,14 +239,23 @@ impl Snapshot {
         }
     }
 
-    pub fn render_stale_groups(&mut self, scopes: &mut Scopes) {
-        if self.has_stale_groups() {
+    /// Brings the settings and the groups' bundles up to date with the objects.
+    pub fn refresh(&mut self, scopes: &mut Scopes) {
+        if std::mem::take(&mut self.has_stale_settings)
+            && let resolved = settings::resolve(self)
+            && resolved != self.resolved
+        {
+            self.resolved = resolved;
+            scopes.invalidate(Key::settings());
+            self.stale_groups.extend(self.rendered.keys().cloned());
+        }
+        if self.is_stale() {
             self.renew_claims(scopes);
         }
         for name in std::mem::take(&mut self.stale_groups) {
             let terms = self.get::<NodeGroup>(Kind::Group, &name).and_then(GroupTerms::of);
             let rendered = terms.map(|terms| settings::render(&name, terms, self));
-            let grants = terms.map(|_| drover_render::grants(&name, &self.records::<NodeUser>(Kind::User)));
+            let grants = terms.map(|_| drover_render::grants(&name, &self.records::<NodeUser>(Kind::User)).into());
             let conduct = terms.map(|_| Conduct::of(&name, &self.records(Kind::Policy)));
             if conduct.is_none() {
                 self.observed_until.remove(&name);
@@ -282,7 +280,7 @@ impl Snapshot {
     }
 
     pub fn is_listed(&self, kind: Kind) -> bool {
-        self.tables.get(&kind).is_some_and(|table| table.is_listed)
+        self.tables.get(&kind).is_some_and(Table::is_listed)
     }
 
     pub fn is_synced(&self) -> bool {
@@ -290,7 +288,7 @@ impl Snapshot {
     }
 
     fn object(&self, kind: Kind, name: &str) -> Option<&Object> {
-        self.tables.get(&kind)?.objects.get(name).map(|(object, _)| object)
+        self.tables.get(&kind)?.shelf().get(name)
     }
 
     pub fn get<T: Record>(&self, kind: Kind, name: &str) -> Option<&T> {
@@ -302,14 +300,13 @@ impl Snapshot {
     }
 
     /// In name order.
-    pub fn all(&self, kind: Kind) -> impl Iterator<Item = &Object> {
-        self.tables.get(&kind).into_iter().flat_map(|table| table.objects.values()).map(|(object, _)| object)
+    pub fn all(&self, kind: Kind) -> std::slice::Iter<'_, Object> {
+        self.tables.get(&kind).map(|table| table.shelf().all()).unwrap_or_default().iter()
     }
 
     /// In name order.
-    pub fn bucket<'a>(&'a self, index: Index, bucket: &str) -> impl Iterator<Item = &'a Object> + use<'a> {
-        let names = self.indexes.get(&index).and_then(|buckets| buckets.get(bucket));
-        names.into_iter().flatten().filter_map(move |name| self.object(index.kind(), name))
+    pub fn bucket(&self, index: Index, bucket: &str) -> std::slice::Iter<'_, Object> {
+        self.indexes.get(&index).and_then(|shelves| shelves.get(bucket)).map(Shelf::all).unwrap_or_default().iter()
     }
 }
 
@@ -332,49 +329,12 @@ fn renders_the_same(old: Option<&Object>, new: Option<&Object>) -> bool {
     }
 }
 
-/// Heartbeats and a pod's own progress change nothing that is kept, except a Node's version.
-fn says_the_same(old: &Object, new: &Object) -> bool {
+/// A heartbeat changes nothing else that is kept of a Node.
+fn differs_only_in_version(old: &Object, new: &Object) -> bool {
     match (old, new) {
         (Object::Node(old), Object::Node(new)) => {
             **old == Node { id: Id { version: old.id.version.clone(), ..new.id.clone() }, ..(**new).clone() }
         }
-        _ => old == new,
-    }
-}
-
-/// What a group asks of its members.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) struct GroupTerms<'a> {
-    pub spec: &'a NodeGroupSpec,
-    pub target_revision: Option<&'a str>,
-    pub last_good_revision: Option<&'a str>,
-    pub halt: Option<&'a Halt>,
-    pub disruption: Option<&'a Halt>,
-    pub retry: &'a str,
-    pub rollout_id: &'a str,
-    pub provider: Option<&'a str>,
-    pub created: Timestamp,
-}
-
-impl<'a> GroupTerms<'a> {
-    /// A group that is being deleted is as good as gone.
-    pub fn of(group: &'a NodeGroup) -> Option<Self> {
-        let status = group.status.as_ref();
-        group.metadata.deletion_timestamp.is_none().then_some(Self {
-            spec: &group.spec,
-            target_revision: status.and_then(|status| status.target_revision.as_deref()),
-            last_good_revision: status.and_then(|status| status.last_good_revision.as_deref()),
-            halt: status.and_then(|status| status.halt.as_ref()),
-            disruption: status.and_then(|status| status.disruption.as_ref()),
-            retry: annotation(&group.metadata, names::RETRY_ANNOTATION).unwrap_or_default(),
-            rollout_id: annotation(&group.metadata, names::ROLLOUT_ANNOTATION).unwrap_or_default(),
-            provider: annotation(&group.metadata, names::PROVIDER_ANNOTATION),
-            created: created(&group.metadata),
-        })
-    }
-
-    /// How many StaticInstances it wants, if it takes any.
-    pub fn count(self) -> Option<usize> {
-        self.spec.static_instances.as_ref().map(|instances| instances.count as usize)
+        _ => false,
     }
 }

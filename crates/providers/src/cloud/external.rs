@@ -155,13 +155,13 @@ impl Driver for Plugin {
             Wanted::Cluster(cluster) => ("cluster", cluster.to_owned()),
             Wanted::Address(address) => ("address", address.to_string()),
         };
-        let machines = rules::all_pages(|mark| {
+        rules::all_pages(|mark| {
             let query = [(key, value.as_str())].into_iter().chain(mark.map(|mark| ("page", mark)));
             let path = format!("machines?{}", form(query));
             let answer = deadline.patiently(|| self.ask(Method::GET, &path, None, None, deadline))?;
-            self.client.json(&answer).map(|page: Page| (page.machines, page.next))
-        })?;
-        machines.into_iter().map(|machine| self.found(machine)).collect()
+            let page: Page = self.client.json(&answer)?;
+            Ok((page.machines.into_iter().map(|machine| self.found(machine)).collect::<Result<_, _>>()?, page.next))
+        })
     }
 
     fn get(&self, id: &str, deadline: Deadline) -> Result<CloudMachine, CloudError> {

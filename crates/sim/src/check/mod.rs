@@ -197,7 +197,7 @@ fn placed_pod(cluster: &Cluster, change: &Change) -> Verdict {
     let Some(pod) = change.after::<Pod>().filter(|pod| !was_bound && !pod.node.is_empty()) else { return Ok(()) };
     let is_foreign = cluster
         .servers
-        .get(&pod.node)
+        .get(&*pod.node)
         .is_some_and(|server| server.facts.foreign_kubelet.is_some() || server.kubelet_is_gone());
     let has_template = cluster.store.get::<Node>(&pod.node).is_some_and(|node| {
         node.labels.contains_key(TEMPLATE_KEY) && node.taints.iter().any(|taint| taint.key == TEMPLATE_KEY)

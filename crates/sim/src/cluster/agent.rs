@@ -159,7 +159,7 @@ impl Server {
             token.expires_at = time(now + TOKEN_LIFE);
         }
         (agent.status.boot_id, agent.status.disk_failure) = (Some(self.boot_id.to_string()), disk_failure);
-        agent.status.grants_id = host.spec.grants.as_deref().map(drover_api::bundle::grants_id);
+        agent.status.grants_id = host.spec.grants.as_ref().map(|it| drover_api::bundle::grants_id(it));
         match host.spec.upgrade.clone().zip(agent.status.agent.as_mut()) {
             Some((order, program)) if order.sha256 == BROKEN_AGENT => {
                 program.refused =

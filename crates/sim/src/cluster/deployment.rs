@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use drover_planner::object::{Kind, Pod, PodRole, Surge};
+use drover_planner::object::{Kind, Pod, PodRole, PodTraits, Surge};
 use jiff::{SignedDuration, Timestamp};
 
-use super::Cluster;
+use super::{Cluster, pod_on};
 use crate::rng::Rng;
 
 const OWNER: &str = "shop";
@@ -40,7 +40,12 @@ impl Cluster {
         {
             let (name, owner) = (format!("default/{OWNER}-{}", self.store.version()), Some(OWNER.into()));
             self.deployment.starting.insert(name.clone(), now + START_TIME);
-            self.store.create(Pod { uid: name.clone(), name, node, owner, role: PodRole::Replica, ..Pod::default() });
+            self.store.create(pod_on(
+                &node,
+                &name,
+                &name,
+                PodTraits { owner, role: PodRole::Replica, ..PodTraits::default() },
+            ));
         }
         !self.deployment.starting.is_empty() && !self.deployment.is_broken
     }

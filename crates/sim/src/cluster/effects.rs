@@ -193,7 +193,7 @@ fn patch_node(node: &mut Node, patch: NodePatch) {
     }
 }
 
-fn merge(map: &mut BTreeMap<String, String>, changes: BTreeMap<String, Option<String>>) {
+fn merge(map: &mut drover_api::text_map::TextMap, changes: BTreeMap<String, Option<String>>) {
     for (key, value) in changes {
         match value {
             Some(value) => map.insert(key, value),

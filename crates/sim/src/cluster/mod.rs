@@ -36,7 +36,7 @@ pub use self::server::Server;
 pub use self::sickness::{Ailment, Bmc};
 pub use self::store::{Change, Store, Stored};
 pub use self::user::{FOREIGN_KEY, TEMPLATE_KEY, ZONE_KEY, instance_name};
-pub use self::workload::{Workload, is_fenced};
+pub use self::workload::{Workload, is_fenced, pod_on};
 use crate::rng::Rng;
 
 pub const AUTHORITY: &str = include_str!("authority.crt");

@@ -83,8 +83,9 @@ impl Cluster {
             }
             for (_, name) in pods.iter().filter(|(is_pending, _)| *is_pending) {
                 let Some(node) = self.emptiest_node(&app) else { break };
-                self.store
-                    .edit(name, |pod: &mut Pod| (pod.node, pod.role, pod.is_ready) = (node, PodRole::Other, true));
+                self.store.edit(name, |pod: &mut Pod| {
+                    (pod.node, pod.role, pod.is_ready) = (node.into(), PodRole::Other, true)
+                });
             }
             for _ in pods.len()..app.replicas {
                 let (name, node) = (format!("{owner}-{}", self.store.version()), self.emptiest_node(&app));

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::Arc;
 
 use drover_api::cloud::{CloudKind, CloudProvider, Instance};
 use drover_api::deckhouse::node_group::NodeGroup;
@@ -69,31 +70,31 @@ enum Header<Metadata, Slim> {
     None,
 }
 
-/// Borrows an object's header, with `&` or `&mut`.
+/// Borrows an object's header, with `&` or `&mut`, once `open` has been applied to its record.
 macro_rules! header {
-    ($object:expr, $($borrow:tt)+) => {
+    ($object:expr, $open:path, $($borrow:tt)+) => {
         match $object {
-            Object::Group(it) => Header::Whole($($borrow)+ it.metadata),
-            Object::Script(it) => Header::Whole($($borrow)+ it.metadata),
-            Object::User(it) => Header::Whole($($borrow)+ it.metadata),
-            Object::Policy(it) => Header::Whole($($borrow)+ it.metadata),
-            Object::Instance(it) => Header::Whole($($borrow)+ it.metadata),
-            Object::Fleet(it) => Header::Whole($($borrow)+ it.metadata),
-            Object::Gate(it) => Header::Whole($($borrow)+ it.metadata),
-            Object::Host(it) => Header::Whole($($borrow)+ it.metadata),
-            Object::Operation(it) => Header::Whole($($borrow)+ it.metadata),
-            Object::JoinRequest(it) => Header::Whole($($borrow)+ it.metadata),
-            Object::Machine(it) => Header::Whole($($borrow)+ it.metadata),
-            Object::Provider(it) => Header::Whole($($borrow)+ it.metadata),
-            Object::Node(it) => Header::Slim($($borrow)+ it.id),
-            Object::Csr(it) => Header::Slim($($borrow)+ it.id),
-            Object::Credentials(it) => Header::Slim($($borrow)+ it.id),
-            Object::Account(it) => Header::Slim($($borrow)+ it.id),
-            Object::Bundle(it) => Header::Slim($($borrow)+ it.id),
-            Object::GroupRole(it) => Header::Slim($($borrow)+ it.id),
-            Object::JoinScript(it) => Header::Slim($($borrow)+ it.id),
-            Object::UserSecret(it) => Header::Slim($($borrow)+ it.id),
-            Object::Class(it) => Header::Slim($($borrow)+ it.id),
+            Object::Group(it) => Header::Whole($($borrow)+ $open(it).metadata),
+            Object::Script(it) => Header::Whole($($borrow)+ $open(it).metadata),
+            Object::User(it) => Header::Whole($($borrow)+ $open(it).metadata),
+            Object::Policy(it) => Header::Whole($($borrow)+ $open(it).metadata),
+            Object::Instance(it) => Header::Whole($($borrow)+ $open(it).metadata),
+            Object::Fleet(it) => Header::Whole($($borrow)+ $open(it).metadata),
+            Object::Gate(it) => Header::Whole($($borrow)+ $open(it).metadata),
+            Object::Host(it) => Header::Whole($($borrow)+ $open(it).metadata),
+            Object::Operation(it) => Header::Whole($($borrow)+ $open(it).metadata),
+            Object::JoinRequest(it) => Header::Whole($($borrow)+ $open(it).metadata),
+            Object::Machine(it) => Header::Whole($($borrow)+ $open(it).metadata),
+            Object::Provider(it) => Header::Whole($($borrow)+ $open(it).metadata),
+            Object::Node(it) => Header::Slim($($borrow)+ $open(it).id),
+            Object::Csr(it) => Header::Slim($($borrow)+ $open(it).id),
+            Object::Credentials(it) => Header::Slim($($borrow)+ $open(it).id),
+            Object::Account(it) => Header::Slim($($borrow)+ $open(it).id),
+            Object::Bundle(it) => Header::Slim($($borrow)+ $open(it).id),
+            Object::GroupRole(it) => Header::Slim($($borrow)+ $open(it).id),
+            Object::JoinScript(it) => Header::Slim($($borrow)+ $open(it).id),
+            Object::UserSecret(it) => Header::Slim($($borrow)+ $open(it).id),
+            Object::Class(it) => Header::Slim($($borrow)+ $open(it).id),
             Object::Pod(_) | Object::Silence(_) | Object::Source(_) => Header::None,
             Object::Volume(_) | Object::DaemonSet(_) | Object::Namespace(_) => Header::None,
         }
@@ -118,7 +119,7 @@ impl Store {
     }
 
     pub fn id(&self, kind: Kind, name: &str) -> Option<Id> {
-        Some(match header!(self.object(kind, name)?, &) {
+        Some(match header!(self.object(kind, name)?, Arc::as_ref, &) {
             Header::Whole(metadata) => Id::from(metadata),
             Header::Slim(id) => id.clone(),
             Header::None => Id::default(),
@@ -170,7 +171,7 @@ impl Store {
         let version = (self.version + 1).to_string();
         let uid = self.id(kind, &name).map_or_else(|| format!("uid-{version}"), |id| id.uid);
         let mut is_finalized = false;
-        match header!(&mut object, &mut) {
+        match header!(&mut object, Arc::make_mut, &mut) {
             Header::Whole(metadata) => {
                 (metadata.uid, metadata.resource_version) = (Some(uid), Some(version));
                 metadata.creation_timestamp.get_or_insert(time(self.now));
@@ -198,7 +199,7 @@ impl Store {
 
     pub fn delete(&mut self, kind: Kind, name: &str) {
         let Some(mut object) = self.object(kind, name).cloned() else { return };
-        match header!(&mut object, &mut) {
+        match header!(&mut object, Arc::make_mut, &mut) {
             Header::Whole(metadata) if has_finalizers(metadata) => {
                 metadata.deletion_timestamp.get_or_insert(time(self.now));
                 self.put(object);

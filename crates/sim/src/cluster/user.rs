@@ -208,7 +208,9 @@ impl Cluster {
     pub fn release(&mut self, name: &str) {
         self.mark_gate(|gate, _| drop((gate.holds.remove(name), gate.excused.remove(name))));
         self.store.edit(name, |node: &mut Node| {
-            node.annotations.retain(|key, _| ![names::DRAINING_ANNOTATION, names::REBOOT_ANNOTATION].contains(&&**key));
+            [names::DRAINING_ANNOTATION, names::REBOOT_ANNOTATION]
+                .into_iter()
+                .for_each(|key| drop(node.annotations.remove(key)));
             if node.cordoned_by().is_none() && node.annotations.remove(names::DRAINED_ANNOTATION).is_some() {
                 node.unschedulable = false;
                 self.cordoned_by_user.remove(&node.id.uid);

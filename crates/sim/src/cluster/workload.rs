@@ -1,7 +1,7 @@
 //! One application: its pods, the scheduler that places them, and its disruption budget.
 
 use drover_planner::action::{EvictionRefusal, PodRequest};
-use drover_planner::object::{Kind, Node, Pod, PodRole};
+use drover_planner::object::{Kind, Node, Pod, PodRole, PodTraits};
 use jiff::SignedDuration;
 
 use super::{Cluster, Server};
@@ -36,7 +36,7 @@ impl Cluster {
             node.is_none_or(|node| {
                 pod.ends_at.is_some()
                     && node.is_ready()
-                    && self.servers.get(&pod.node).is_none_or(Server::responds)
+                    && self.servers.get(&*pod.node).is_none_or(Server::responds)
                     && !self.workload.hangs
             })
         };
@@ -51,15 +51,9 @@ impl Cluster {
             }
             let Some(node) = self.schedule(rng) else { return };
             let uid = format!("pod-{}", self.store.version());
-            self.store.create(Pod {
-                name,
-                uid,
-                node,
-                owner: Some("web".into()),
-                is_ready: true,
-                is_stateful: index < self.workload.stateful,
-                ..Pod::default()
-            });
+            let is_stateful = index < self.workload.stateful;
+            let traits = PodTraits { owner: Some("web".into()), is_ready: true, is_stateful, ..PodTraits::default() };
+            self.store.create(pod_on(&node, &name, &uid, traits));
         }
     }
 
@@ -74,7 +68,8 @@ impl Cluster {
     pub fn delete_pod(&mut self, name: &str) {
         let now = self.store.now;
         self.store.edit(name, |pod: &mut Pod| {
-            pod.ends_at.get_or_insert(*pod.deleted_at.get_or_insert(now) + GRACE_PERIOD);
+            let deleted_at = *pod.deleted_at.get_or_insert(now);
+            pod.ends_at.get_or_insert(deleted_at + GRACE_PERIOD);
         });
     }
 
@@ -114,6 +109,10 @@ impl Cluster {
         }
         Ok(())
     }
+}
+
+pub fn pod_on(node: &str, name: &str, uid: &str, traits: PodTraits) -> Pod {
+    Pod { name: name.into(), uid: uid.into(), node: node.into(), traits: traits.into() }
 }
 
 pub fn is_fenced(node: &Node) -> bool {

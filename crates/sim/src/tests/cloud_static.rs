@@ -29,7 +29,7 @@ fn adopted(provider_ids: [&str; 2]) -> Sim {
 fn a_node_is_labelled_never_deleted_and_goes_with_its_machine() {
     let mut sim = adopted(["model:///vm-0", ""]);
     for node in sim.cluster.store.all::<Node>() {
-        assert_eq!([ZONE_LABEL, REGION_LABEL].map(|key| &node.labels[key]), ["b", "north"]);
+        assert_eq!([ZONE_LABEL, REGION_LABEL].map(|key| node.labels.get(key).unwrap()), ["b", "north"]);
     }
     sim.cluster.rotate_credentials();
     sim.wait(30);

@@ -1,5 +1,5 @@
 use drover_api::names::{CONTROL_PLANE_LABELS, ETCD_LABEL, REBOOT_ANNOTATION};
-use drover_planner::object::{Node, Pod, PodRole};
+use drover_planner::object::{Node, Pod, PodRole, PodTraits};
 
 use super::*;
 
@@ -10,7 +10,12 @@ impl Sim {
 
     fn set_etcd(&mut self, node: &str, is_ready: bool) {
         let (name, role) = (format!("kube-system/etcd-{node}"), PodRole::ControlPlane(Pod::ETCD));
-        self.cluster.store.put(Pod { uid: name.clone(), name, node: node.into(), role, is_ready, ..Pod::default() });
+        self.cluster.store.put(crate::cluster::pod_on(
+            node,
+            &name,
+            &name,
+            PodTraits { role, is_ready, ..PodTraits::default() },
+        ));
     }
 
     fn ask_for_reboot(&mut self, node: &str) {
@@ -56,7 +61,7 @@ fn a_node_stays_while_etcd_is_unhealthy_or_would_lose_its_majority() {
 #[test]
 fn etcd_is_looked_at_again_after_the_drain() {
     let mut sim = control_plane(3, 3);
-    sim.add_pod("host-1", Pod::default());
+    sim.add_pod("host-1", PodTraits::default());
     sim.cluster.workload.hangs = true;
     sim.ask_for_reboot("host-1");
     sim.set_etcd("host-2", false);

@@ -1,7 +1,7 @@
 use drover_api::names::{APPROVED_ANNOTATION, DRAINING_ANNOTATION, OUTDATED_TAINT, REBOOT_ANNOTATION};
 use drover_api::operation::{Cause, Operation};
 use drover_api::policy::NodePolicy;
-use drover_planner::object::{Node, Pod, PodRole};
+use drover_planner::object::{Node, PodRole, PodTraits};
 use serde_json::{Value, json};
 
 use super::rollouts::manifest;
@@ -34,8 +34,8 @@ impl Sim {
         turns
     }
 
-    pub(super) fn add_pod(&mut self, node: &str, pod: Pod) {
-        self.cluster.store.put(Pod { name: "default/own".into(), uid: "own".into(), node: node.into(), ..pod });
+    pub(super) fn add_pod(&mut self, node: &str, pod: PodTraits) {
+        self.cluster.store.put(crate::cluster::pod_on(node, "default/own", "own", pod));
     }
 }
 
@@ -86,7 +86,10 @@ fn a_node_that_fails_its_soak_or_loses_a_daemon_halts_the_group() {
         sim.set_script("true");
         match code {
             "NotReadyAfterUpdate" => sim.server("host-1").is_unwell = true,
-            _ => sim.add_pod("host-1", Pod { role: PodRole::UnreadyDaemon { since: sim.now() }, ..Pod::default() }),
+            _ => sim.add_pod(
+                "host-1",
+                PodTraits { role: PodRole::UnreadyDaemon { since: sim.now() }, ..PodTraits::default() },
+            ),
         }
         sim.wait(700);
         assert_eq!((sim.status().halt.unwrap().reason.code.as_str(), sim.runs()), (code, vec![1, 0]));
@@ -109,12 +112,12 @@ fn a_disruption_waits_for_its_window_in_the_declared_time_zone() {
 #[test]
 fn a_node_whose_drain_is_forbidden_is_not_cordoned_and_lets_the_others_go_first() {
     let mut sim = joined(3);
-    sim.add_pod("host-1", Pod { opt_out: Some("key"), ..Pod::default() });
+    sim.add_pod("host-1", PodTraits { opt_out: Some("key"), ..PodTraits::default() });
     sim.set_script(ASKS_APPROVAL);
     assert_says(&sim.progress("host-1").1, "DrainBlocked", "default/own");
     assert_eq!((sim.boots(), sim.cordoned().len()), (vec![0, 1, 1], 0));
 
-    sim.add_pod("host-1", Pod::default());
+    sim.add_pod("host-1", PodTraits::default());
     sim.cluster.workload.min_available = 1;
     sim.wait(120);
     assert_says(&sim.progress("host-1").1, "DrainBlocked", "budget web");
@@ -145,7 +148,7 @@ fn only_deleting_or_excusing_a_dead_slot_holder_lets_the_next_node_go() {
 #[test]
 fn a_pause_stops_all_and_a_hold_takes_back_the_drain_of_its_node() {
     let mut sim = joined(2);
-    sim.add_pod("host-1", Pod::default());
+    sim.add_pod("host-1", PodTraits::default());
     sim.cluster.workload.hangs = true;
     sim.cluster.mark_gate(|gate, mark| gate.pause = Some(mark));
     sim.set_script(ASKS_APPROVAL);
@@ -162,7 +165,7 @@ fn a_pause_stops_all_and_a_hold_takes_back_the_drain_of_its_node() {
 fn a_pod_that_the_kubelet_never_lets_go_holds_a_drain_only_while_it_may_run() {
     for has_finished in [false, true] {
         let mut sim = joined(2);
-        sim.add_pod("host-1", Pod { has_finished, ..Pod::default() });
+        sim.add_pod("host-1", PodTraits { has_finished, ..PodTraits::default() });
         sim.cluster.workload.hangs = true;
         sim.cluster.annotate("host-1", REBOOT_ANNOTATION);
         sim.wait(140);
@@ -261,7 +264,7 @@ fn a_retry_goes_to_the_node_that_failed_its_soak_and_to_no_other() {
 fn a_pause_does_not_use_up_the_time_of_a_drain() {
     let mut sim = joined(2);
     sim.set_policy(json!({"drain": {"onTimeout": "Force"}}));
-    sim.add_pod("host-1", Pod { opt_out: Some("key"), ..Pod::default() });
+    sim.add_pod("host-1", PodTraits { opt_out: Some("key"), ..PodTraits::default() });
     sim.cluster.retire("host-1");
     sim.wait(30);
     sim.cluster.mark_gate(|gate, mark| gate.pause = Some(mark));

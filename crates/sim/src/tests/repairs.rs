@@ -1,7 +1,7 @@
 use drover_api::names::{OUT_OF_SERVICE_TAINT, SKIP_REPAIR_ANNOTATION};
 use drover_api::operation::{Cause, Operation};
 use drover_api::repair::{Means, RepairRecord, Switches};
-use drover_planner::object::{Condition, Node, Pod, Source};
+use drover_planner::object::{Condition, Node, PodTraits, Source};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
@@ -52,7 +52,7 @@ impl Sim {
     }
 
     fn add_stateful_pod(&mut self) {
-        self.add_pod("host-1", Pod { is_stateful: true, ..Pod::default() });
+        self.add_pod("host-1", PodTraits { is_stateful: true, ..PodTraits::default() });
     }
 
     fn set_condition(&mut self, node: &str, type_: Option<&str>) {
@@ -141,11 +141,11 @@ fn a_host_that_is_off_is_fenced_before_kubernetes_notices_whatever_its_pod_s_bud
 #[test]
 fn a_fence_lets_kubernetes_delete_a_pod_first_but_does_not_depend_on_it() {
     let long_ago = Some(Timestamp::UNIX_EPOCH);
-    let ending = Pod { deleted_at: long_ago, ends_at: long_ago, ..Pod::default() };
-    for pod in [Pod::default(), Pod { ignores_cordon_since: long_ago, ..Pod::default() }, ending] {
+    let ending = PodTraits { deleted_at: long_ago, ends_at: long_ago, ..PodTraits::default() };
+    for pod in [PodTraits::default(), PodTraits { ignores_cordon_since: long_ago, ..PodTraits::default() }, ending] {
         let mut sim = fleet(2, json!({"fence": true}));
         (sim.cluster.workload.tolerates_fence, sim.cluster.workload.hangs) = (true, true);
-        sim.add_pod("host-1", Pod { is_stateful: true, ..pod });
+        sim.add_pod("host-1", PodTraits { is_stateful: true, ..pod });
         (sim.server("host-1").is_on, sim.server("host-1").bmc) = (false, Some(Bmc::Lies));
         sim.wait(24);
         assert!(is_fenced(sim.node("host-1")) && sim.cluster.pods_on("host-1").count() == 1);
@@ -248,7 +248,7 @@ fn a_node_that_drover_did_not_join_is_repaired_only_on_request_and_by_removal() 
 #[test]
 fn a_named_condition_has_its_node_drained_and_rebooted_and_pressure_is_only_reported() {
     let mut sim = fleet(2, json!({"conditions": [{"type": "KernelDeadlock", "status": "True", "after": "1m"}]}));
-    sim.add_pod("host-1", Pod::default());
+    sim.add_pod("host-1", PodTraits::default());
     sim.set_condition("host-1", Some("KernelDeadlock"));
     sim.set_condition("host-2", Some("MemoryPressure"));
     sim.wait(58);
@@ -396,7 +396,7 @@ fn a_node_that_comes_back_ready_and_sick_loses_its_taint_and_is_drained_before_i
     sim.set_condition("host-1", Some("KernelDeadlock"));
     sim.wait(2 * MINUTES);
     assert!(!is_fenced(sim.node("host-1")));
-    sim.add_pod("host-1", Pod { opt_out: Some("key"), ..Pod::default() });
+    sim.add_pod("host-1", PodTraits { opt_out: Some("key"), ..PodTraits::default() });
     sim.wait(60 * MINUTES);
     assert_eq!((sim.boots()[0], sim.progress("host-1").1.code.as_str()), (1, "DrainBlocked"));
 }

@@ -213,7 +213,7 @@ fn a_bad_template_keeps_the_bundle_and_holds_up_no_revocation() {
     sim.server("host-2").is_on = false;
     sim.cluster.store.delete(Kind::User, "one");
     sim.wait(5);
-    assert!(sim.host("host-1").spec.grants == Some(vec![]) && sim.host("host-1").has_confirmed_grants());
+    assert!(sim.host("host-1").spec.grants == Some(vec![].into()) && sim.host("host-1").has_confirmed_grants());
     assert!(sim.condition("AccessUnconfirmed").unwrap().contains("not confirmed by host-2, so"));
     assert_eq!((sim.status().target_revision, sim.runs()), (target, runs));
 }
@@ -256,7 +256,7 @@ fn the_controller_refuses_reserved_labels_that_a_host_reports() {
         let labels = labels.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect();
         sim.server("host-1").report_labels(LocalLabels { labels, refused: vec![] });
         sim.wait(5);
-        sim.cluster.store.get::<Node>("host-1").unwrap().labels.clone()
+        sim.cluster.store.get::<Node>("host-1").unwrap().labels.to_map()
     };
     let before = report(&mut sim, &[]);
     let mut after =

@@ -127,7 +127,7 @@ pub fn detail(detail: &Detail<'_>, selection: &Selection) -> Markup {
             @if !detail.timeline.is_empty() { h3 { "Timeline" } (entries(&detail.timeline, selection)) }
             @if let Some(labels) = detail.labels {
                 h3 { "Labels" }
-                ul.labels { @for (key, value) in labels { li { (key) "=" (value) } } }
+                ul.labels { @for (key, value) in labels.iter() { li { (key) "=" (value) } } }
             }
         }
     }

@@ -1,8 +1,7 @@
 //! All that the page knows of one node. Its annotations are left out, since other tools keep secrets there.
 
-use std::collections::BTreeMap;
-
 use drover_api::operation::Operation;
+use drover_api::text_map::TextMap;
 use drover_planner::object::Readiness;
 
 use super::{Entry, Member, State, timeline};
@@ -14,7 +13,7 @@ pub struct Detail<'a> {
     /// With its note. `None` if there is no such member, as after a retirement.
     pub state: Option<(State, String)>,
     pub facts: Vec<(&'static str, String)>,
-    pub labels: Option<&'a BTreeMap<String, String>>,
+    pub labels: Option<&'a TextMap>,
     pub operation: Option<&'a Operation>,
     pub problems: Vec<Problem>,
     pub timeline: Vec<Entry<'a>>,
@@ -66,7 +65,7 @@ fn condition(node: &Node) -> String {
         Readiness::NotReady(message) => format!("Not Ready: {message}"),
         Readiness::Silent => "Its kubelet does not report".into(),
     };
-    let others = node.record.conditions.iter().filter(|it| it.status == "True").map(|it| it.type_.clone());
+    let others = node.record.conditions.iter().filter(|it| it.status == "True").map(|it| it.type_.to_string());
     let cordon = node.record.unschedulable.then(|| "cordoned".into());
     Vec::from_iter([readiness].into_iter().chain(cordon).chain(others)).join("; ")
 }

@@ -41,6 +41,14 @@ enum Action {
         #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u8).range(1..=10))]
         repetitions: u8,
     },
+    /// Run stages of the scale benchmark in this lab, which `up 0` has started
+    Fleet {
+        #[arg(value_parser = clap::value_parser!(u32).range(50..=5000))]
+        nodes: u32,
+        stages: Vec<bench::scale::Stage>,
+        #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u8).range(1..=10))]
+        repetitions: u8,
+    },
     /// Run kubectl as the administrator
     #[command(disable_help_flag = true)]
     Kubectl(PassedOn),
@@ -136,6 +144,9 @@ fn run(name: &str, action: Action) -> Result<()> {
         Action::Up { hosts } => demo::start_lab(&lab, hosts),
         Action::Down => down(&lab),
         Action::Bench { parts, repetitions } => bench::run(&parts, repetitions),
+        Action::Fleet { nodes, stages, repetitions } => {
+            bench::scale::run_stages(&running()?, nodes, &stages, repetitions)
+        }
         Action::TimeDrain { drainer } => bench::drains::time(drainer),
         Action::Kubectl(passed) => replace_with(running()?.kubectl().command()?.args(passed.arguments)),
         // Some of drover's commands need no cluster.

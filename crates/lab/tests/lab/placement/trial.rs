@@ -251,7 +251,7 @@ fn beacon(node: &str) -> String {
 fn site(node: &Value) -> Result<Site<'static>> {
     Ok(Site {
         name: name(node).to_owned().into(),
-        labels: Cow::Owned(from_value(node["metadata"]["labels"].clone())?),
+        labels: Cow::Owned(from_value::<std::collections::BTreeMap<_, _>>(node["metadata"]["labels"].clone())?.into()),
         taints: Cow::Owned(from_value(node["spec"]["taints"].clone())?),
         allocatable: Cow::Owned(Resources::of(&from_value(node["status"]["allocatable"].clone())?)),
         takes_pods: node["spec"]["unschedulable"] != true,

@@ -65,9 +65,7 @@ impl<'a> Picture<'a> {
             };
             picture.coming.insert(id, (seat.machine.name, pool.group));
         }
-        for order in
-            view.gate().into_iter().flat_map(|gate| &gate.spec.orders).filter(|it| view.machine(&it.name).is_none())
-        {
+        for order in view.orders().iter().filter(|it| view.machine(&it.name).is_none()) {
             let pool = holdings.iter().map(|(pool, _)| pool).find(|pool| pool.group == order.spec.group);
             if let Some(site) = pool.and_then(|pool| pool.site(view, &order.spec.zone)) {
                 picture.coming.insert(picture.model.add_coming(site), (&order.name, &order.spec.group));
@@ -82,7 +80,7 @@ impl<'a> Picture<'a> {
         let takes_room =
             |pod: &&Pod| !pod.has_finished && pod.ends_at.is_none_or(|end| view.has_passed(END_WITHIN, end));
         for pod in view.all::<Pod>(Kind::Pod).filter(takes_room) {
-            self.nodes.get(pod.node.as_str()).into_iter().for_each(|node| self.model.add_pod(*node, &pod.shape));
+            self.nodes.get(&*pod.node).into_iter().for_each(|node| self.model.add_pod(*node, &pod.shape));
             objects += 1;
         }
         self.cost = REST_PER_OBJECT * objects.try_into().unwrap_or(0);

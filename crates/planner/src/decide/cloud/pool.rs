@@ -1,7 +1,7 @@
 //! What one group asks of its cloud, and what its machines would be like.
 
 use std::borrow::Cow;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use drover_api::bundle::{self, Capacity};
 use drover_api::cloud::{CloudKind, MachineSize};
@@ -9,6 +9,7 @@ use drover_api::deckhouse::node_group::CloudInstances;
 use drover_api::hash::short_id;
 use drover_api::names;
 use drover_api::status::Reason;
+use drover_api::text_map::TextMap;
 use drover_placement::{Resources, Site};
 use k8s_openapi::api::core::v1::Taint;
 
@@ -121,7 +122,7 @@ impl<'a> Pool<'a> {
         })
     }
 
-    fn labels(&self, zone: &str, size: &MachineSize) -> BTreeMap<String, String> {
+    fn labels(&self, zone: &str, size: &MachineSize) -> TextMap {
         let spec = &self.link.provider.spec;
         // Its volumes name their zone by the label that their driver gives each node.
         let of_driver = match spec.kind() {

@@ -61,7 +61,7 @@ pub fn label<'a>(view: &View<'a>, machine: &Machine<'a>, node: &Node, patch: &mu
 
 /// For one that has no machine any more. A zone's latest failure stays, as the record of its back-off.
 pub(super) fn discard<'a>(view: &View<'a>, instance: &Instance, machine: &Machine<'a>) -> Option<Action> {
-    let is_ordered = view.gate().is_some_and(|gate| gate.spec.orders.iter().any(|order| order.name == machine.name));
+    let is_ordered = view.orders().iter().any(|order| order.name == machine.name);
     let supersedes = |other: &Instance| {
         other.spec.zone == instance.spec.zone
             && other.spec.serial > instance.spec.serial

@@ -103,8 +103,7 @@ impl<'a> Zone<'a> {
             Seat { instance, machine, retirement, is_at_work: retirement.is_some_and(has_slot) }
         };
         let seats = Vec::from_iter(instances.iter().filter(|it| it.phase() <= InstancePhase::Running).map(seat));
-        let orders = view.gate().into_iter().flat_map(|gate| &gate.spec.orders);
-        let orders = orders.filter(|it| it.spec.group == pool.group && it.spec.zone == zone);
+        let orders = view.orders().iter().filter(|it| it.spec.group == pool.group && it.spec.zone == zone);
         let orders = Vec::from_iter(orders.filter(|it| view.machine(&it.name).is_none()).map(|it| &it.spec));
         let stays = |seat: &&Seat<'a>| (seat.retirement.is_none() || seat.is_failing()) && !seat.is_given_up();
         let staying = seats.iter().filter(stays).map(|it| &it.instance.spec);

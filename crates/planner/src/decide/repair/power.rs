@@ -100,11 +100,21 @@ pub(super) fn switch<'a>(view: &View<'a>, machine: &Machine<'a>, command: PowerC
 pub fn watch<'a>(view: &View<'a>, machine: &Machine<'a>) -> Option<Action> {
     let task = task(view, machine, PowerCommand::Ask)?;
     if let Some(since) = silent_since(view, machine).filter(|_| symptom::own_exemption(view, machine).is_none()) {
+        if is_one_of_many_listed_as_on(view, machine) {
+            return None;
+        }
         return ask(view, machine, if view.has_passed(NEWLY, since) { WHILE_SILENT } else { WHILE_NEWLY_SILENT });
     }
     let stored = machine.instance?.status.as_ref()?.power_control.as_ref();
     let is_proven = stored.is_some_and(|stored| stored.inputs == task.inputs && stored.failure.is_none());
     (!is_proven).then(|| ask(view, machine, WHILE_FAILING))?
+}
+
+/// A question for each machine behind a failed switch would get the account throttled, and the list answers for all.
+fn is_one_of_many_listed_as_on<'a>(view: &View<'a>, machine: &Machine<'a>) -> bool {
+    let link = machine.own().filter(|_| view.are_many_silent()).and_then(|it| Link::to(view, &it.spec.provider).ok());
+    let listed = link.and_then(|link| link.listed(view, machine.name)?.first());
+    listed.is_some_and(|it| it.power == PowerState::On) && !is_off(view, machine)
 }
 
 /// What the StaticInstance should say of its BMC.

@@ -64,7 +64,7 @@ pub(super) fn all<'a>(view: &View<'a>, machine: &Machine<'a>) -> Vec<Symptom> {
     let disk = machine.report().and_then(|report| report.disk_failure.clone());
     symptoms.extend(disk.map(|it| Symptom { wants_reboot: false, ..plain(Cause::DiskFailed, it, rules.after) }));
     for alarm in &rules.conditions {
-        let found = node.conditions.iter().find(|it| (&it.type_, &it.status) == (&alarm.type_, &alarm.status));
+        let found = node.conditions.iter().find(|it| it.type_ == alarm.type_ && it.status == alarm.status);
         symptoms.extend(found.map(|found| Symptom {
             since: found.since,
             wants_reboot: alarm.reboots,

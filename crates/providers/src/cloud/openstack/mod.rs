@@ -56,14 +56,13 @@ impl Nova {
     }
 
     fn servers(&self, filter: Option<(&str, &str)>, deadline: Deadline) -> Result<Vec<Found>, CloudError> {
-        let servers = rules::all_pages(|mark| {
+        rules::all_pages(|mark| {
             let query = [("limit", PAGE_SIZE)].into_iter().chain(filter).chain(mark.map(|mark| ("marker", mark)));
             let page: Page =
                 self.session.read(Service::Compute, &format!("/servers/detail?{}", form(query)), deadline)?;
             let next = self.session.next_mark(&page.servers_links, page.servers.last().map(|server| &server.id))?;
-            Ok((page.servers, next))
-        })?;
-        Ok(servers.into_iter().filter_map(|server| server.found(&self.session.client)).collect())
+            Ok((page.servers.into_iter().filter_map(|server| server.found(&self.session.client)).collect(), next))
+        })
     }
 
     /// Posts `action` if there is one.

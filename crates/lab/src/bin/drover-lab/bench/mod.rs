@@ -2,9 +2,16 @@
 
 pub mod drains;
 mod failures;
+mod fleet;
 mod growth;
 mod hosts;
+mod joins;
+mod placement;
+mod rollout;
+pub mod scale;
+mod stand_ins;
 mod turns;
+mod usage;
 
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
@@ -17,6 +24,10 @@ pub enum Part {
     Turns,
     Failures,
     Growth,
+    Placement,
+    Rollout,
+    Joins,
+    Scale,
 }
 
 pub fn run(parts: &[Part], repetitions: u8) -> Result<()> {
@@ -26,6 +37,10 @@ pub fn run(parts: &[Part], repetitions: u8) -> Result<()> {
         Part::Drains => drains::run(repetitions),
         Part::Failures => failures::run(repetitions),
         Part::Growth => growth::run(repetitions),
+        Part::Placement => placement::run(repetitions),
+        Part::Rollout => rollout::run(),
+        Part::Joins => joins::run(repetitions),
+        Part::Scale => scale::run(repetitions),
         Part::Turns => turns::run(repetitions),
     })
 }
