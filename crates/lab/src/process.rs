@@ -67,7 +67,8 @@ pub(crate) fn identity(pid: u32) -> Option<String> {
     let fields: Vec<_> = stat.rsplit_once(')')?.1.split_whitespace().collect();
     let (state, start_time) = (*fields.first()?, fields.get(19)?);
     let boot_id = fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?;
-    (state != "Z").then(|| format!("{pid} {start_time} {boot_id}"))
+    // Until its last thread has gone, it holds its ports.
+    (state != "Z" || *fields.get(17)? != "1").then(|| format!("{pid} {start_time} {boot_id}"))
 }
 
 /// The ID of the process whose [`identity`] is in `record`, if it still runs.

@@ -33,6 +33,7 @@ pub struct Sim {
     /// How many only looked at a cloud, and how many calls to one were for something else than a list.
     pub cloud_reads: usize,
     pub cloud_calls: usize,
+    pub power_calls: usize,
     pub prints_steps: bool,
     pub(crate) rng: Rng,
     checker: Checker,
@@ -65,6 +66,7 @@ impl Sim {
             script_renewals: 0,
             cloud_reads: 0,
             cloud_calls: 0,
+            power_calls: 0,
             prints_steps: false,
             rng: Rng::new(seed),
             checker: Checker::default(),
@@ -202,6 +204,7 @@ impl Sim {
             return Ok(());
         } else {
             if let Effect::Power(task) = &action.effect {
+                self.power_calls += 1;
                 self.checker.power_begins(&self.cluster, task)?;
                 self.next_tick = self.next_tick.min(self.now() + BUSY_TICK);
             }

@@ -358,3 +358,16 @@ fn a_script_follows_the_provider_and_stays_as_it_is_while_there_is_no_one_provid
     sim.cluster.store.edit(PROVIDER, |it: &mut CloudProvider| drop(it.spec.zones.pop()));
     assert_eq!((target(&mut sim), sim.turnover()), (first, (1, 0)));
 }
+
+#[test]
+fn a_partition_of_many_machines_is_read_from_lists_which_still_show_the_one_that_is_off() {
+    let mut sim = fixed(34);
+    sim.cluster.node_grace = SignedDuration::from_secs(50);
+    let (off, before) = (sim.machines().remove(0), sim.power_calls);
+    sim.cluster.servers.values_mut().for_each(|server| server.ailment = Some(Ailment::CutOff));
+    sim.wait(90);
+    assert_eq!(sim.power_calls, before);
+    sim.server(&off).is_on = false;
+    sim.wait(20);
+    assert!(sim.power_calls > before && sim.cluster.open_operations().any(|open| open.spec.node == off));
+}

@@ -1,6 +1,8 @@
 //! Random stories, and proof that the checker can fail.
 
 use std::ops::Range;
+use std::panic::catch_unwind;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use crate::check::{Rule, Verdict};
 use crate::{Sabotage, Sim, story};
@@ -29,13 +31,20 @@ fn play(seed: u64, prepare: impl FnOnce(&mut Sim)) -> (Verdict, Sim) {
 fn random_seeds_break_no_rule() {
     let seeds = chosen_seeds();
     let failure = |seed| {
-        let (verdict, _) = play(seed, |sim| sim.prints_steps = seeds.end - seeds.start == 1);
-        verdict.err().map(|violation| format!("DROVER_SEED={seed}: {violation}"))
+        let played = catch_unwind(|| play(seed, |sim| sim.prints_steps = seeds.end - seeds.start == 1).0);
+        let fault = played.map_or(Some("a panic".into()), |verdict| verdict.err().map(|it| it.to_string()));
+        if seed % 10_000 == 0 {
+            eprintln!("At seed {seed}");
+        }
+        fault.map(|fault| format!("DROVER_SEED={seed}: {fault}")).inspect(|failure| eprintln!("{failure}"))
     };
-    let threads = std::thread::available_parallelism().map_or(1, usize::from);
+    let next = AtomicU64::new(seeds.start);
     let failures: Vec<String> = std::thread::scope(|scope| {
-        let share = |first| seeds.clone().skip(first).step_by(threads).filter_map(failure).collect::<Vec<_>>();
-        let workers: Vec<_> = (0..threads).map(|first| scope.spawn(move || share(first))).collect();
+        let unplayed =
+            || std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed)).take_while(|it| *it < seeds.end);
+        let threads = std::thread::available_parallelism().map_or(1, usize::from);
+        let workers =
+            Vec::from_iter((0..threads).map(|_| scope.spawn(move || Vec::from_iter(unplayed().filter_map(failure)))));
         workers.into_iter().flat_map(|worker| worker.join().unwrap()).collect()
     });
     assert!(failures.is_empty(), "{}", failures.join("\n"));

@@ -210,10 +210,7 @@ fn relist(fleet: &Fleet<'_>, pods: u32) -> Result<()> {
     let (before, terms) = (events()?, || controller.log().matches("leading, in epoch").count());
     let term = terms();
     lab.api_server(1).stop()?;
-    // The dead server's port is not free at once.
-    wait_until("a new API server", PATIENCE * 3, || {
-        Ok(lab.api_server(1).stop().and_then(|()| lab.api_server(1).start()).is_ok())
-    })?;
+    lab.api_server(1).start()?;
     let all = f64::from(pods + 4 * fleet.nodes);
     wait_until("all to be listed again", PATIENCE * 3, || Ok(events().is_ok_and(|now| now >= before + all)))?;
     thread::sleep(Duration::from_secs(5));

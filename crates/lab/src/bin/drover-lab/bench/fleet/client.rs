@@ -2,7 +2,8 @@
 
 use anyhow::{Context, Result};
 use drover_lab::Lab;
-use futures::{AsyncReadExt, StreamExt, TryStreamExt, stream};
+use futures::io::copy_buf;
+use futures::{StreamExt, TryStreamExt, stream};
 use http::{Request, header};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use serde_json::Value;
@@ -43,7 +44,8 @@ impl Client {
 
     async fn read(&self, request: Request<Vec<u8>>) -> Result<Vec<u8>> {
         let mut body = Vec::new();
-        Box::pin(self.0.request_stream(request).await?).read_to_end(&mut body).await?;
+        // read_to_end would clear its spare room anew at each poll, which takes longer than the list.
+        copy_buf(self.0.request_stream(request).await?, &mut body).await?;
         Ok(body)
     }
 
