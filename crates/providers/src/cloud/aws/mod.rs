@@ -274,9 +274,6 @@ mod tests {
     #[test]
     fn a_machine_has_its_public_address_and_its_names() {
         let more = "<privateDnsName>ip.internal</privateDnsName><dnsName/><ipAddress>192.0.2.1</ipAddress>";
-        assert_eq!(
-            Vec::from_iter(get((200, &described("running", more))).unwrap().aliases),
-            ["192.0.2.1", "ip.internal"]
-        );
+        assert_eq!(get((200, &described("running", more))).unwrap().aliases, ["ip.internal", "192.0.2.1"]);
     }
 }
