@@ -7,7 +7,7 @@
 //! - [`story`] makes up a user's day from a seed, heals every fault, and expects the cluster to come to rest.
 //!
 //! `DROVER_SEED=7 cargo test -p drover-sim seeds -- --nocapture` replays one seed and prints each step.
-//! `DROVER_SEED=0..5000` runs many.
+//! `./dev seeds 0..100000` runs many.
 //!
 //! A new feature adds its effect to `cluster/effects.rs`, its rule to `check`, and its user's move to `story/moves.rs`.
 

@@ -157,7 +157,7 @@ impl Watch {
         R: Into<Object>,
     {
         let decode: Decode = Box::new(move |_, text| {
-            let mut object = K::from(serde_json::from_slice::<Wire>(text)?);
+            let mut object = K::from(serde_json::from_str::<Wire>(text)?);
             trim(object.meta_mut());
             Ok(record(object).map(Into::into))
         });
@@ -170,7 +170,7 @@ impl Watch {
         record: fn(&ObjectMeta) -> Option<R>,
     ) -> Task {
         let decode: Decode = Box::new(move |_, text| {
-            Ok(record(&serde_json::from_slice::<wire::Partial>(text)?.metadata.into()).map(Into::into))
+            Ok(record(&serde_json::from_str::<wire::Partial>(text)?.metadata.into()).map(Into::into))
         });
         self.run(feed(api, true, decode)).map(drop).boxed()
     }

@@ -82,14 +82,15 @@ impl<Body: AsyncBufRead + Unpin> JsonStream<Body> {
     }
 
     /// The next value, and its text.
-    pub async fn value<T: DeserializeOwned>(&mut self) -> kube::Result<(T, &[u8])> {
+    pub async fn value<T: DeserializeOwned>(&mut self) -> kube::Result<(T, &str)> {
         loop {
             let mut values = serde_json::Deserializer::from_slice(&self.buffer[self.used..]).into_iter();
             match values.next() {
                 Some(Ok(value)) => {
                     let start = self.used;
                     self.used += values.byte_offset();
-                    return Ok((value, &self.buffer[start..self.used]));
+                    let text = str::from_utf8(&self.buffer[start..self.used]);
+                    return Ok((value, text.map_err(|_| malformed("it is not UTF-8"))?));
                 }
                 // A number that is cut after its sign or its point looks malformed.
                 Some(Err(error)) if !error.is_eof() && !self.ends_within_number() => {

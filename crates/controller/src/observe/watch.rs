@@ -32,7 +32,7 @@ pub(super) struct Closed;
 
 type Answer = JsonStream<Pin<Box<dyn AsyncBufRead + Send>>>;
 /// From an object's text to its record, if it is of interest.
-pub(super) type Decode = Box<dyn Fn(&Position, &[u8]) -> serde_json::Result<Option<Object>> + Send + Sync>;
+pub(super) type Decode = Box<dyn Fn(&Position, &str) -> serde_json::Result<Option<Object>> + Send + Sync>;
 
 /// Where one kind's events go, and which of its objects are meant.
 pub(super) struct Watch {
@@ -199,7 +199,7 @@ impl Watch {
     }
 
     /// An object that cannot be decoded counts as gone, so that it does not fail the list for all the others.
-    fn seen(&self, decode: &Decode, at: &Position, text: &[u8]) -> Event {
+    fn seen(&self, decode: &Decode, at: &Position, text: &str) -> Event {
         let (kind, name) = (self.kind, &at.name);
         let decoded = decode(at, text).inspect_err(|invalid| match kind {
             // The error may quote a value.

@@ -11,7 +11,7 @@ const BAD: &str = r#"{"metadata": {"namespace": "shop", "name": "bad", "resource
 async fn read(text: &str, piece: usize, is_list: bool) -> (Vec<String>, Result<String, u16>) {
     let (sender, mut receiver) = mpsc::channel(16);
     let decode: Decode = Box::new(|at, text| {
-        let has_all = serde_json::from_slice::<serde_json::Value>(text)?["x"][1] == -1500.0;
+        let has_all = serde_json::from_str::<serde_json::Value>(text)?["x"][1] == -1500.0;
         let pod = Pod { name: at.name.clone(), ..Pod::default() };
         if has_all { Ok(Some(pod.into())) } else { Err(serde::de::Error::custom("no x")) }
     });
