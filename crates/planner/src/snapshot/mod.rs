@@ -7,7 +7,7 @@ mod sharing;
 mod shelf;
 mod terms;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use drover_api::adoption::{Adoptions, Claim};
@@ -16,6 +16,7 @@ use drover_api::deckhouse::node_user::NodeUser;
 use drover_api::gate::{Gate, GateSpec};
 use drover_api::names;
 use drover_render::{Conduct, Fault};
+use foldhash::fast::RandomState;
 use jiff::Timestamp;
 use smol_str::SmolStr;
 
@@ -35,7 +36,7 @@ use crate::settings::{self, Rendered, Resolved};
 pub(crate) struct Snapshot {
     tables: BTreeMap<Kind, Table>,
     is_synced: bool,
-    indexes: BTreeMap<Index, BTreeMap<SmolStr, Shelf>>,
+    indexes: BTreeMap<Index, HashMap<SmolStr, Shelf, RandomState>>,
     pub resolved: Resolved,
     /// There is no cluster, so what only a cluster has is not asked for.
     pub is_offline: bool,
@@ -288,7 +289,7 @@ impl Snapshot {
     }
 
     fn object(&self, kind: Kind, name: &str) -> Option<&Object> {
-        self.tables.get(&kind)?.shelf().get(name)
+        self.tables.get(&kind)?.get(name)
     }
 
     pub fn get<T: Record>(&self, kind: Kind, name: &str) -> Option<&T> {
@@ -301,7 +302,7 @@ impl Snapshot {
 
     /// In name order.
     pub fn all(&self, kind: Kind) -> std::slice::Iter<'_, Object> {
-        self.tables.get(&kind).map(|table| table.shelf().all()).unwrap_or_default().iter()
+        self.tables.get(&kind).map(Table::all).unwrap_or_default().iter()
     }
 
     /// In name order.

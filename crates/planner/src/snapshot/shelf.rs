@@ -1,6 +1,12 @@
 //! Objects in name order.
 
-use crate::object::Object;
+use std::borrow::Borrow;
+use std::collections::HashSet;
+use std::hash::{Hash, Hasher};
+
+use foldhash::fast::RandomState;
+
+use crate::object::{Kind, Object};
 
 /// A sorted vector takes half the memory of a tree. Lists arrive in its order, and moving even 150,000 entries for one new
 /// pod takes less time than decoding that pod.
@@ -10,10 +16,6 @@ pub(super) struct Shelf(Vec<Object>);
 impl Shelf {
     fn place(&self, name: &str) -> Result<usize, usize> {
         self.0.binary_search_by(|object| object.name().cmp(name))
-    }
-
-    pub fn get(&self, name: &str) -> Option<&Object> {
-        self.place(name).ok().map(|place| &self.0[place])
     }
 
     pub fn all(&self) -> &[Object] {
@@ -44,14 +46,23 @@ impl Shelf {
 #[derive(Default)]
 pub(super) struct Table {
     shelf: Shelf,
+    /// A search of the shelf misses the CPU's cache at each step. Pods are many and seldom looked up, so they are not here.
+    by_name: HashSet<Named, RandomState>,
     /// By place: it has not been seen since the latest list began.
     is_unseen: Vec<bool>,
     is_listed: bool,
 }
 
 impl Table {
-    pub fn shelf(&self) -> &Shelf {
-        &self.shelf
+    pub fn all(&self) -> &[Object] {
+        self.shelf.all()
+    }
+
+    pub fn get(&self, name: &str) -> Option<&Object> {
+        match self.by_name.is_empty() {
+            true => self.shelf.place(name).ok().map(|place| &self.shelf.0[place]),
+            false => self.by_name.get(name).map(|named| &named.0),
+        }
     }
 
     pub fn is_listed(&self) -> bool {
@@ -76,6 +87,9 @@ impl Table {
     }
 
     pub fn put(&mut self, object: Object) -> Option<Object> {
+        if object.kind() != Kind::Pod {
+            self.by_name.replace(Named(object.clone()));
+        }
         let (place, old) = self.shelf.put(object);
         match old {
             Some(_) => self.is_unseen[place] = false,
@@ -87,9 +101,32 @@ impl Table {
     pub fn take(&mut self, name: &str) -> Option<Object> {
         let (place, object) = self.shelf.take(name)?;
         self.is_unseen.remove(place);
+        self.by_name.remove(name);
         Some(object)
     }
 }
+
+struct Named(Object);
+
+impl Borrow<str> for Named {
+    fn borrow(&self) -> &str {
+        self.0.name()
+    }
+}
+
+impl Hash for Named {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        self.0.name().hash(hasher);
+    }
+}
+
+impl PartialEq for Named {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.name() == other.0.name()
+    }
+}
+
+impl Eq for Named {}
 
 #[cfg(test)]
 mod tests {
@@ -106,6 +143,6 @@ mod tests {
         table.put(pod("a"));
         table.take("b");
         assert_eq!(table.end_list(), [pod("d"), pod("f")]);
-        assert_eq!(table.shelf().all(), ["a", "d", "e", "f"].map(pod));
+        assert_eq!(table.all(), ["a", "d", "e", "f"].map(pod));
     }
 }

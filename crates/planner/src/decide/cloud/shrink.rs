@@ -1,5 +1,7 @@
 //! Finds the machines whose pods fit on other nodes, and retires those that have been so for long enough.
 
+use std::collections::BTreeSet;
+
 use drover_api::cloud::{InstancePhase, InstanceStatus};
 use drover_api::operation::Cause;
 use drover_api::status::time;
@@ -43,8 +45,9 @@ pub fn plan(view: &View<'_>) -> Vec<Action> {
     for (place, (pool, zones)) in holdings.iter().enumerate() {
         let seats = || zones.iter().flat_map(|zone| &zone.seats);
         let own = Vec::from_iter(unneeded.iter().filter(|it| it.place.0 == place));
+        let names = BTreeSet::from_iter(own.iter().map(|it| it.seat.machine.name));
         for seat in seats().filter(|seat| seat.instance.phase() == InstancePhase::Running) {
-            let is_unneeded = own.iter().any(|it| it.seat.machine.name == seat.machine.name);
+            let is_unneeded = names.contains(seat.machine.name);
             if is_unneeded != seat.instance.unneeded_since().is_some() {
                 let old = seat.instance.status.clone().unwrap_or_default();
                 let status = InstanceStatus { unneeded_since: is_unneeded.then(|| time(view.stamp())), ..old };

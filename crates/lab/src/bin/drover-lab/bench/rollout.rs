@@ -22,6 +22,7 @@ pub fn run() -> Result<()> {
 
 fn roll(lab: &Lab, nodes: u32) -> Result<()> {
     let fleet = Fleet { lab, nodes, groups: 1 };
+    fleet.create()?;
     fleet.join()?;
     lab.kubectl().apply_all(&[manifests::policy("tenth", &json!({"budget": {"maxUnavailable": "10%"}}))])?;
     thread::sleep(SETTLING);

@@ -58,8 +58,13 @@ pub fn run_stages(lab: &Lab, nodes: u32, stages: &[Stage], repetitions: u8) -> R
     };
     println!("\n{nodes} nodes, {pods} pods, {GROUPS} groups");
     stages.iter().try_for_each(|stage| match stage {
-        // They fill seven eighths of each node, so none is given back.
-        Stage::Fill => fleet.join().and_then(|()| fleet.add_pods(0..pods, "350m")),
+        Stage::Fill => {
+            fleet.create()?;
+            // They fill seven eighths of each node, so none is given back.
+            fleet.add_pods(0..pods, "350m")?;
+            fleet.join()?;
+            peak_megabytes(lab).map(|peak| println!("Peak memory while all nodes join at once: {peak:.1} MB"))
+        }
         Stage::Start => start(fleet, repetitions).and_then(|()| memory("after the start", 100.0)),
         Stage::Rest => rest(lab),
         Stage::Repair => repair(fleet, repetitions),

@@ -32,8 +32,8 @@ pub struct Fleet<'a> {
 }
 
 impl Fleet<'_> {
-    /// Leaves the controller running, with every node up to date.
-    pub fn join(&self) -> Result<()> {
+    /// Makes all objects, as machines that have just booted.
+    pub fn create(&self) -> Result<()> {
         let lab = self.lab;
         lab.install_drover()?;
         lab.kubectl().wait_for("--namespace=drover-system configmap kube-root-ca.crt", |_| true)?;
@@ -62,7 +62,11 @@ impl Fleet<'_> {
                 client.create(NODES, &machine.node()).await
             };
             for_each(&machines, create).await
-        })?;
+        })
+    }
+
+    /// Leaves the controller running, with every node up to date.
+    pub fn join(&self) -> Result<()> {
         self.restart_controller()?;
         self.run_agents_until(|status| status.last_good_revision.is_some())
     }
