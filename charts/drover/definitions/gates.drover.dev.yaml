@@ -307,6 +307,28 @@ spec:
                   - joinID
                   type: object
                 type: array
+              restore:
+                description: What differs after a restore of etcd.
+                properties:
+                  machines:
+                    additionalProperties:
+                      items:
+                        type: string
+                      type: array
+                    description: >-
+                      By CloudProvider, the machines that have no record. No other is deleted as an
+                      orphan.
+                    type: object
+                  resumedAt:
+                    description: When the controller saw that the pause had ended.
+                    format: date-time
+                    type: string
+                  users:
+                    description: NodeUsers with access that hosts refuse until the resume.
+                    items:
+                      type: string
+                    type: array
+                type: object
               slots:
                 description: The nodes that may be taken out of service.
                 items:

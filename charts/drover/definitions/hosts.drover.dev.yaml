@@ -230,6 +230,11 @@ spec:
                   Unset, it restarts neither.
                 format: int64
                 type: integer
+              resumed:
+                description: >-
+                  The ID of the status's `ahead`, once `drover resume` has covered it. The agent
+                  then follows this spec again.
+                type: string
               revision:
                 description: The bundle that the host should have. Only a run applies it.
                 type: string
@@ -354,6 +359,30 @@ spec:
                 description: The agent's version.
                 maxLength: 63
                 type: string
+              ahead:
+                description: >-
+                  The agent has seen a later Host than this, so etcd was restored. It takes no
+                  orders and no new grants.
+                properties:
+                  id:
+                    description: Names this report.
+                    maxLength: 16
+                    type: string
+                  keepsMore:
+                    description: The host keeps access that the spec lacks.
+                    type: boolean
+                  refused:
+                    description: >-
+                      Grants in the spec that the host does not have. A full list may have left some
+                      out.
+                    items:
+                      maxLength: 16
+                      type: string
+                    maxItems: 64
+                    type: array
+                required:
+                - id
+                type: object
               appliedRevision:
                 description: The last bundle that was applied in full.
                 maxLength: 63
@@ -517,6 +546,10 @@ spec:
                     maxItems: 16
                     type: array
                 type: object
+              observedGeneration:
+                description: The Host's generation when this status last changed.
+                format: int64
+                type: integer
               partialRevision:
                 description: A later bundle that was begun and not finished. The host then matches neither.
                 maxLength: 63

@@ -133,7 +133,7 @@ impl Client {
         Ok(Observation { host: list.items.pop(), version: list.metadata.resource_version })
     }
 
-    /// Watches for about `duration`. True if the Host changed; else `version` is where to resume.
+    /// Watches for about `duration`. True if the Host may have changed; else `version` is where to resume.
     pub fn watch_host(&self, name: &str, version: &mut String, duration: Duration) -> Result<bool> {
         let seconds = duration.as_secs() + 1;
         let path = format!(
@@ -147,7 +147,8 @@ impl Client {
         if !changed && started.elapsed() < duration / 2 {
             return Err(watch_ended("it was closed early"));
         }
-        Ok(changed)
+        // A server that shut down may come back with a restored etcd, and a watch from its future shows nothing.
+        Ok(changed || started.elapsed() < duration)
     }
 
     /// Sends only what differs from the status that `host` has, and nothing if that is nothing.

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::cloud::MachineOrder;
 use crate::repair::Freeze;
+use crate::restore::Restore;
 use crate::status::Time;
 
 /// What is granted now.
@@ -46,6 +47,9 @@ pub struct GateSpec {
     /// Storms, bursts and outages, and the cool-downs after them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub freezes: Vec<Freeze>,
+    /// What differs after a restore of etcd.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub restore: Option<Box<Restore>>,
 }
 
 impl GateSpec {

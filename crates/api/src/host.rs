@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::agent_life::{AgentProgram, HandBackAnswer, HandBackOrder, UpgradeOrder};
 use crate::repair::{GivenUp, RescueAnswer, RescueOrder, ServiceRestart};
+use crate::restore::Ahead;
 use crate::status::{Reason, Time};
 
 /// A host writes these times, and one that the API server admits but drover cannot read would hide its Host.
@@ -72,6 +73,9 @@ pub struct HostSpec {
     /// `drover uninstall` tells the agent to leave the node able to run alone, and to remove itself.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hand_back: Option<HandBackOrder>,
+    /// The ID of the status's `ahead`, once `drover resume` has covered it. The agent then follows this spec again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resumed: Option<Box<str>>,
 }
 
 impl HostSpec {
@@ -91,6 +95,7 @@ impl HostSpec {
             given_up: None,
             upgrade: None,
             hand_back: None,
+            resumed: None,
         }
     }
 }
@@ -356,6 +361,16 @@ pub struct HostStatus {
     #[serde(rename = "bootID", skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 63))]
     pub boot_id: Option<String>,
+    /// The Host's generation when this status last changed.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub observed_generation: i64,
+    /// The agent has seen a later Host than this, so etcd was restored. It takes no orders and no new grants.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ahead: Option<Box<Ahead>>,
+}
+
+fn is_zero(number: &i64) -> bool {
+    *number == 0
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

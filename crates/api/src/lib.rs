@@ -22,6 +22,7 @@ pub mod operation;
 pub mod policy;
 pub mod remote;
 pub mod repair;
+pub mod restore;
 pub mod run_log;
 pub mod secret;
 pub mod settings;

@@ -77,8 +77,8 @@ enum Command {
     Reboot(act::maintain::Arguments),
     /// Start no more work on any node
     Pause(Note),
-    /// End a pause, and any cool-down
-    Resume(NoQuestion),
+    /// End a pause, and any cool-down. After a restore of etcd, show what differs and ask first
+    Resume(terminal::Consent),
     /// Start no more work on these nodes
     Hold(OnNodes<Note>),
     /// End a hold, an excuse or a drain
@@ -139,7 +139,7 @@ fn run() -> Result<()> {
             Command::Drain(arguments) => act::maintain::run(OperationType::Drain, arguments, &connection).await,
             Command::Reboot(arguments) => act::maintain::run(OperationType::Reboot, arguments, &connection).await,
             Command::Pause(note) => marks::pause(note, &connection).await,
-            Command::Resume(_) => marks::resume(&connection).await,
+            Command::Resume(consent) => marks::resume(&consent, &connection).await,
             Command::Hold(arguments) => marks::hold(arguments, &connection).await,
             Command::Release(arguments) => marks::release(arguments, &connection).await,
             Command::Excuse(arguments) => marks::excuse(arguments, &connection).await,

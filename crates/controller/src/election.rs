@@ -1,5 +1,7 @@
 //! Who leads. The Lease only keeps controllers out of each other's way; the Gate is what stops a deposed one.
 
+use std::cmp::Ordering;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::anyhow;
@@ -11,6 +13,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use kube::api::PostParams;
 use kube::{Api, Client};
 use ring::rand::{SystemRandom, generate};
+use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tracing::{info, warn};
 
@@ -28,6 +31,30 @@ pub(crate) struct Election {
     leases: Api<Lease>,
     identity: String,
     timing: Timing,
+    history: Arc<Mutex<History>>,
+}
+
+/// The Lease is written every few seconds and always read fresh, so its version falls only if etcd is restored.
+#[derive(Default)]
+struct History {
+    version: u64,
+    restores: u32,
+    /// Until the Gate says so.
+    has_gone_back: bool,
+}
+
+impl History {
+    /// A version that is no number tells nothing.
+    fn note(&mut self, lease: &Lease, own_identity: &str) {
+        let Some(version) = lease.metadata.resource_version.as_ref().and_then(|it| it.parse().ok()) else { return };
+        let holder = lease.spec.as_ref().and_then(|spec| spec.holder_identity.as_deref());
+        match std::mem::replace(&mut self.version, version).cmp(&version) {
+            Ordering::Greater => (self.restores, self.has_gone_back) = (self.restores.wrapping_add(1), true),
+            // Another leads the restored cluster. By the time that this one does, the news is old.
+            Ordering::Less if holder != Some(own_identity) => self.has_gone_back = false,
+            _ => {}
+        }
+    }
 }
 
 /// In the proportions of Kubernetes' own controllers: 15, 10 and 2 seconds.
@@ -85,11 +112,20 @@ impl Election {
         // Two processes on one machine, or one restarted, must not pass for each other.
         let suffix: [u8; 4] = generate(&SystemRandom::new()).map_err(|_| anyhow!("no random numbers"))?.expose();
         let identity = format!("{}_{}", rustix::system::uname().nodename().to_string_lossy(), hex::encode(suffix));
-        Ok(Self { leases: Api::namespaced(client, names::SYSTEM_NAMESPACE), identity, timing: Timing { lease } })
+        let leases = Api::namespaced(client, names::SYSTEM_NAMESPACE);
+        Ok(Self { leases, identity, timing: Timing { lease }, history: Arc::default() })
     }
 
     pub(crate) fn identity(&self) -> &str {
         &self.identity
+    }
+
+    pub(crate) async fn has_seen_restore(&self) -> bool {
+        self.history.lock().await.has_gone_back
+    }
+
+    pub(crate) async fn forget_restore(&self) {
+        self.history.lock().await.has_gone_back = false;
     }
 
     /// Waits until the Lease is ours, and returns a moment before the write that made it so, and whether it had long
@@ -117,8 +153,9 @@ impl Election {
 
     /// Renews the Lease for as long as it can, and then says why it could not.
     pub(crate) async fn keep(self, mut renewed_at: Instant) -> String {
-        let mut log = FailureLog::default();
-        loop {
+        let (mut log, restores) = (FailureLog::default(), self.history.lock().await.restores);
+        // The term's watches would go on from versions that the restored etcd has not reached, and show nothing.
+        while self.history.lock().await.restores == restores {
             let renewal = async {
                 sleep(self.timing.retry_period()).await;
                 (Instant::now(), self.try_to_hold(&mut Sighting::default()).await)
@@ -131,6 +168,7 @@ impl Election {
                 Err(_) => return "the Lease could not be renewed in time".into(),
             }
         }
+        "the Lease has gone back, as after a restore of etcd".into()
     }
 
     /// Lets a standby take over at once, if the Lease is ours.
@@ -188,7 +226,11 @@ impl Election {
     }
 
     async fn read(&self) -> Result<Option<Lease>, Halt> {
-        call("read the Lease", self.leases.get_opt(names::CONTROLLER)).await
+        let lease = call("read the Lease", self.leases.get_opt(names::CONTROLLER)).await?;
+        if let Some(lease) = &lease {
+            self.history.lock().await.note(lease, &self.identity);
+        }
+        Ok(lease)
     }
 
     /// `lease` carries the resourceVersion that was read, so of two rivals only one succeeds.
@@ -219,6 +261,21 @@ mod tests {
             assert_eq!(sighting.time_left(start + Duration::from_secs(14)), Some(Duration::from_secs(1)));
             assert!(sighting.has_expired(&renewed_at(claimed), start + Duration::from_secs(15)));
         }
+    }
+
+    #[test]
+    fn only_a_falling_version_is_a_restore_and_a_standby_leaves_it_to_the_leader() {
+        let mut history = History::default();
+        let mut note = |version: &str, holder: &str| {
+            let spec = Some(LeaseSpec { holder_identity: Some(holder.into()), ..LeaseSpec::default() });
+            let mut lease = Lease { spec, ..Lease::default() };
+            lease.metadata.resource_version = Some(version.into());
+            history.note(&lease, "me");
+            history.has_gone_back
+        };
+        assert!(!note("9", "me") && !note("10", "me") && !note("opaque", "me"));
+        assert!(note("7", "other") && note("7", "other") && note("8", "me"));
+        assert!(!note("9", "other"));
     }
 
     #[test]

@@ -108,7 +108,7 @@ async fn serve_terms(
         let cause = tokio::select! {
             biased;
             lost = thread.run(election.clone().keep(won_at)) => lost?,
-            cause = term::serve(client.clone(), config, election.identity(), follows_outage, metrics) => cause,
+            cause = term::serve(client.clone(), config, election, follows_outage, metrics) => cause,
             never = definition::release_instances_when_deleted(client) => match never {},
         };
         warn!("no longer leading: {cause}");

@@ -21,6 +21,7 @@ use tracing::{info, warn};
 use crate::act::{self, Actor, Notices};
 use crate::backoff::Backoff;
 use crate::call::{Halt, call};
+use crate::election::Election;
 use crate::metrics::{Metrics, Question};
 use crate::observe;
 use crate::resource::owned;
@@ -32,19 +33,20 @@ const EVENT_QUEUE: usize = 2048;
 pub(crate) async fn serve(
     client: Client,
     config: &Config,
-    identity: &str,
+    election: &Election,
     follows_outage: bool,
     metrics: &Metrics,
 ) -> String {
     // The order matters: what is listed from here on includes all that the last leader was allowed to write.
-    let leader = take_gate(&client, identity, follows_outage).await;
+    let leader = take_gate(&client, election, follows_outage).await;
+    election.forget_restore().await;
     info!("leading, in epoch {}", leader.epoch);
     let began = Instant::now();
     let (sender, mut events) = mpsc::channel(EVENT_QUEUE);
     let mut background = observe::start(&client, config, &sender);
     let (eviction_sender, mut evictions) = mpsc::channel(EVENT_QUEUE);
     background.spawn(observe::evictions::observe(client.clone(), eviction_sender));
-    let notices = Notices::start(&client, identity, &mut background);
+    let notices = Notices::start(&client, election.identity(), &mut background);
     let (mut questions, mut operations) = metrics.begin_term();
     let mut term = Term {
         planner: Planner::new(leader.clone()),
@@ -151,10 +153,10 @@ async fn sleep_until(wake: Option<Timestamp>) {
     }
 }
 
-async fn take_gate(client: &Client, identity: &str, follows_outage: bool) -> Leader {
+async fn take_gate(client: &Client, election: &Election, follows_outage: bool) -> Leader {
     let mut backoff = Backoff::default();
     loop {
-        match try_to_take_gate(client, identity, follows_outage).await {
+        match try_to_take_gate(client, election, follows_outage).await {
             Ok(leader) => return leader,
             Err(Halt::Stale) => backoff.wait().await,
             Err(Halt::Failed(failure)) => backoff.wait_after(&failure).await,
@@ -162,14 +164,17 @@ async fn take_gate(client: &Client, identity: &str, follows_outage: bool) -> Lea
     }
 }
 
-async fn try_to_take_gate(client: &Client, identity: &str, follows_outage: bool) -> Result<Leader, Halt> {
+async fn try_to_take_gate(client: &Client, election: &Election, follows_outage: bool) -> Result<Leader, Halt> {
     let gates = Api::<Gate>::all(client.clone());
     let gate = call("read the Gate", gates.get_opt(names::SINGLETON)).await?;
     let last_epoch = gate.as_ref().map_or(0, |gate| gate.spec.leader.epoch);
-    let leader = Leader { identity: identity.into(), epoch: last_epoch.saturating_add(1) };
+    let leader = Leader { identity: election.identity().into(), epoch: last_epoch.saturating_add(1) };
     if let Some(gate) = gate {
         let mut spec = GateSpec { leader: leader.clone(), ..gate.spec };
         spec.freezes.extend(follows_outage.then(|| Freeze::after_outage(Timestamp::now())));
+        if election.has_seen_restore().await {
+            spec.pause_for_restore("the controller's Lease has gone back", Timestamp::now());
+        }
         act::set_field(client, Kind::Gate, &Id::from(&gate.metadata), "/spec", &spec).await?;
     } else {
         let spec = GateSpec { leader: leader.clone(), ..GateSpec::default() };

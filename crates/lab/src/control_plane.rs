@@ -24,6 +24,7 @@ rules: [{level: Metadata, verbs: [create, update, patch, delete, deletecollectio
 /// A socket in the lab's folder, so that no other user of the machine can reach etcd. etcd demands a port in its name.
 const ETCD_URL: &str = "unix://etcd:2379";
 const ETCD_PEER_URL: &str = "unix://etcd:2380";
+const ETCD_BACKUP: &str = "etcd-backup";
 
 /// What a stopped control plane starts again from, in the lab's folder.
 pub(crate) const STATE: [&str; 5] = ["etcd", "pki", "admin.conf", "controller-manager.conf", "scheduler.conf"];
@@ -107,6 +108,21 @@ impl Lab {
         let name = "kube-controller-manager";
         self.daemon(name).kill()?;
         spawn(self, name, &assets::kubernetes()?.join(name), &flags)
+    }
+
+    /// Stops the control plane, copies etcd's data, and starts it again.
+    pub fn back_up_etcd(&self) -> Result<()> {
+        stop(self)?;
+        self.command("cp").arg("--archive").args([self.path("etcd"), self.path(ETCD_BACKUP)]).run()?;
+        start(self)
+    }
+
+    /// Likewise, but puts that copy in the place of the data.
+    pub fn restore_etcd(&self) -> Result<()> {
+        stop(self)?;
+        fs::remove_dir_all(self.path("etcd"))?;
+        fs::rename(self.path(ETCD_BACKUP), self.path("etcd"))?;
+        start(self)
     }
 
     pub fn api_url(&self) -> Result<String> {

@@ -35,6 +35,8 @@ pub(crate) enum Index {
     HostsByAddress,
     HostsByInstance,
     HostsByFailedUser,
+    /// Has one bucket, with the empty name.
+    HostsAhead,
     OpenOperationsByNode,
     /// Also those that have ended.
     RepairsByNode,
@@ -76,6 +78,7 @@ impl Index {
             | Self::HostsByJoin
             | Self::HostsByAddress
             | Self::HostsByInstance
+            | Self::HostsAhead
             | Self::HostsByFailedUser => Kind::Host,
             Self::OpenOperationsByNode
             | Self::RepairsByNode
@@ -144,6 +147,7 @@ impl Index {
                 buckets
                     .extend(identity.addresses.iter().map(|address| (Self::HostsByAddress, normal_address(address))));
                 buckets.extend(identity.instance.iter().map(|link| (Self::HostsByInstance, link.name.clone())));
+                buckets.extend(host.ahead().map(|_| (Self::HostsAhead, String::new())));
                 let failed_users = host.status.iter().flat_map(|status| status.user_errors.keys());
                 buckets.extend(failed_users.map(|user| (Self::HostsByFailedUser, user.clone())));
             }

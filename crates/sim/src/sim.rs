@@ -12,7 +12,7 @@ use drover_planner::{Action, Outcome, Planner};
 use jiff::{SignedDuration, Timestamp};
 
 use crate::check::{Checker, Violation};
-use crate::cluster::Cluster;
+use crate::cluster::{Backup, Cluster};
 use crate::faults::{Faults, LATEST_CALL, Sabotage};
 use crate::rng::Rng;
 use crate::term::Term;
@@ -38,6 +38,8 @@ pub struct Sim {
     checker: Checker,
     terms: Vec<Term>,
     elections: usize,
+    /// The next leader has seen the Lease go back.
+    has_seen_restore: bool,
     agenda: BTreeMap<(Timestamp, usize), Task>,
     scheduled: usize,
     next_tick: Timestamp,
@@ -70,6 +72,7 @@ impl Sim {
             checker: Checker::default(),
             terms: Vec::new(),
             elections: 0,
+            has_seen_restore: false,
             scheduled: 0,
         }
     }
@@ -107,6 +110,19 @@ impl Sim {
         let leader = term.leader.clone();
         self.schedule(SignedDuration::from_mins(1), Task::Stop(leader));
         self.schedule(SignedDuration::ZERO, Task::Elect);
+    }
+
+    /// The API server is away meanwhile, which ends every term and every request to it. A controller that runs on sees
+    /// its Lease go back.
+    pub fn restore(&mut self, backup: Backup, is_controller_kept: bool) {
+        self.terms.clear();
+        self.agenda.retain(|_, task| matches!(task, Task::ReachCloud(..)));
+        self.has_seen_restore = is_controller_kept;
+        self.cluster.restore(backup);
+        let changes = self.cluster.store.take_changes();
+        self.checker.note_restore(&self.cluster, &changes);
+        let delay = self.rng.delay(LONGEST_ELECTION);
+        self.schedule(delay, Task::Elect);
     }
 
     pub fn relist(&mut self, kind: Kind) {
@@ -285,7 +301,9 @@ impl Sim {
 
     fn elect(&mut self) -> Result<(), Violation> {
         self.elections += 1;
-        let mut term = Term::new(self.cluster.take_gate(format!("controller-{}", self.elections)));
+        let (identity, has_seen_restore) = (format!("controller-{}", self.elections), self.has_seen_restore);
+        let mut term = Term::new(self.cluster.take_gate(identity, has_seen_restore));
+        self.has_seen_restore = false;
         self.publish(false)?;
         for kind in Kind::all() {
             term.list(&self.cluster.store, kind, self.now() + self.rng.delay(self.faults.watch_lag / 4));

@@ -5,6 +5,7 @@
 
 mod duties;
 mod fingerprint;
+mod progress;
 mod repairs;
 mod runs;
 mod succession;
@@ -24,6 +25,7 @@ use jiff::Timestamp;
 use tracing::{info, warn};
 
 use self::duties::Duties;
+use self::progress::Progress;
 use self::repairs::Repairs;
 use self::runs::Runs;
 use self::succession::Succession;
@@ -101,6 +103,7 @@ struct Service {
     events: Sender<Event>,
     boot_id: String,
     host: Option<Host>,
+    progress: Progress,
     runs: Runs,
     duties: Duties,
     repairs: Repairs,
@@ -130,6 +133,7 @@ pub fn run(is_on_trial: bool) -> Result<()> {
         events,
         boot_id: kernel::boot_id()?,
         host: None,
+        progress: Progress::load(),
         runs: Runs::new(),
         duties: Duties::new(),
         succession: Succession::new()?,
@@ -171,10 +175,18 @@ pub fn run(is_on_trial: bool) -> Result<()> {
 
 impl Service {
     fn turn(&mut self, state: &State) -> Result<()> {
+        // The watch may only be behind this agent's own report.
+        if self.host.as_ref().is_some_and(|host| self.progress.bookmark.doubts(host)) {
+            self.current_token(state)?;
+            let fresh = self.client.observe_host(&state.node_name)?.host;
+            self.host = fresh.filter(|host| host.spec.identity.join_id == state.join_id);
+        }
         let Some(mut host) = self.host.clone() else {
             self.repairs.stand_down();
             return self.current_token(state).map(drop);
         };
+        host.spec = self.progress.follow(&host);
+        self.save_progress(state);
         // A clean-up that is stuck has not removed the users yet.
         self.duties.revoke(&host.spec);
         if !state.cleaning && host.spec.clean.is_none() {
@@ -216,6 +228,7 @@ impl Service {
             hand_back: self.hand_back.clone().filter(|_| is_leaving),
             ..self.repairs.describe(self.duties.describe(self.runs.describe(state)))
         };
+        let status = self.progress.bookmark.describe(&host, status);
         // Whoever sees a failure goes straight to the log. A success should not wait for it.
         let is_failing = status.failure.is_some() || status.rescue.is_some();
         let mut send_log = || self.duties.send_log(&self.client, state, &token);
@@ -225,10 +238,20 @@ impl Service {
         let is_reported = self.reports.attempt(|| self.client.replace_status(&mut host, status)).is_some();
         self.first_report = self.first_report.or(is_reported.then(Instant::now));
         send_log();
-        let spec = &self.host.insert(host).spec;
+        if let Some((seen, status)) = self.host.as_mut().zip(host.status).filter(|_| is_reported) {
+            self.progress.bookmark.note_reported(seen.status.insert(status));
+            self.save_progress(state);
+        }
+        let spec = &host.spec;
         let may_yield = is_idle && is_reported && !is_leaving && spec.rescue.is_none();
         let ready = may_yield.then(|| self.succession.follow(spec, &self.events)).transpose()?.flatten();
         ready.map_or(Ok(()), |order| Err(upgrade::begin_trial(&order)))
+    }
+
+    fn save_progress(&mut self, state: &State) {
+        if !self.is_on_trial && !state.cleaning {
+            self.progress.save();
+        }
     }
 
     /// Returns whether the agent is gone. A failure is the order's answer.

@@ -14,10 +14,14 @@ use serde_json::{Value, json};
 use super::machine::Machine;
 use super::operation;
 use super::selection::Selection;
-use crate::cluster::{self, Connection, call, call_if_present};
-use crate::terminal;
+use crate::cluster::{self, Connection, call, call_if_present, call_unless};
+use crate::status;
+use crate::terminal::{self, Consent};
 
 const LONGEST_REASON: usize = 200;
+const NO_GATE: &str = "there is no Gate, because no controller has run yet; start one, and run this again";
+/// The controller seldom writes a paused Gate.
+const MOST_CONFLICTS: usize = 10;
 
 #[derive(clap::Args)]
 pub struct Note {
@@ -53,7 +57,7 @@ impl Note {
 async fn patch_gate(client: &Client, spec: Value) -> Result<Gate> {
     let (gates, patch) = (Api::<Gate>::all(client.clone()), Patch::Merge(json!({"spec": spec})));
     let stored = call_if_present("write the Gate", gates.patch(SINGLETON, &PatchParams::default(), &patch)).await?;
-    stored.context("there is no Gate, because no controller has run yet; start one, and run this again")
+    stored.context(NO_GATE)
 }
 
 fn for_each(machines: &[Machine], value: &Value) -> Value {
@@ -75,9 +79,35 @@ pub async fn pause(note: Note, connection: &Connection) -> Result<()> {
     terminal::result("drover is paused until `drover resume`")
 }
 
-pub async fn resume(connection: &Connection) -> Result<()> {
+/// Ends the pause, unless a restore has put something on the list that the person has not seen.
+async fn end_pause(client: &Client, consent: &Consent) -> Result<Gate> {
+    let gates = Api::<Gate>::all(client.clone());
+    let read = async || call_if_present("read the Gate", gates.get(SINGLETON)).await?.context(NO_GATE);
+    let shown = read().await?.spec;
+    if shown.open_restore().is_some() && shown.pause.is_some() {
+        let hosts = status::readable(client, &mut Vec::new()).await?;
+        let differences = status::restore::differences(&shown, &hosts);
+        consent.ask(&Vec::from_iter(differences.iter().map(|it| format!("{} {}: {}", it.kind, it.name, it.reason))))?;
+    }
+    for _ in 0..MOST_CONFLICTS {
+        let gate = read().await?;
+        let is_shown = gate.spec.open_restore().is_none_or(|restore| Some(restore) == shown.open_restore());
+        ensure!(is_shown, "nothing was changed: the list of differences has moved on; run `drover resume` again");
+        if gate.spec.pause.is_none() {
+            return Ok(gate);
+        }
+        let patch = json!({"metadata": {"resourceVersion": gate.resource_version()}, "spec": {"pause": null}});
+        let (patch, parameters) = (Patch::Merge(patch), PatchParams::default());
+        if let Some(gate) = call_unless(&[409], "write the Gate", gates.patch(SINGLETON, &parameters, &patch)).await? {
+            return Ok(gate);
+        }
+    }
+    anyhow::bail!("nothing was changed: the Gate keeps changing; run `drover resume` again")
+}
+
+pub async fn resume(consent: &Consent, connection: &Connection) -> Result<()> {
     let (client, _) = connection.open().await?;
-    let gate = patch_gate(&client, json!({"pause": null})).await?;
+    let gate = end_pause(&client, consent).await?;
     let (holding, cooling): (Vec<_>, Vec<_>) = gate.spec.freezes.into_iter().partition(|freeze| freeze.until.is_none());
     holding.iter().for_each(|freeze| terminal::warning(freeze.explained().message));
     if !cooling.is_empty() {

@@ -3,6 +3,7 @@
 pub(crate) mod explain;
 mod forecast;
 mod problems;
+pub(crate) mod restore;
 mod rollouts;
 mod tables;
 
@@ -152,7 +153,7 @@ async fn read(client: &Client, now: Timestamp) -> Result<Report> {
 }
 
 /// The objects of a kind, without what only kubectl reads. One that cannot be decoded is a problem, and hides no other.
-async fn readable<K>(client: &Client, problems: &mut Vec<Problem>) -> Result<Vec<K>>
+pub(crate) async fn readable<K>(client: &Client, problems: &mut Vec<Problem>) -> Result<Vec<K>>
 where
     K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned,
 {

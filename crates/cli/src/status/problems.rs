@@ -16,7 +16,7 @@ use k8s_openapi::api::core::v1::Node;
 use kube::{Resource, ResourceExt};
 use serde::Serialize;
 
-use super::{Report, rollouts};
+use super::{Report, restore, rollouts};
 
 /// Conditions that are good when True. Every other one is news when it is True.
 const GOOD_WHEN_TRUE: [&str; 3] = ["Ready", "UpToDate", "Effective"];
@@ -68,6 +68,7 @@ impl Report {
         self.rollouts = self.node_groups.iter().filter_map(|it| rollouts::of(it, &self.hosts, operations)).collect();
         self.problems = self.stored_problems();
         self.problems.extend(gates.iter().flat_map(of_gate));
+        self.problems.extend(gates.iter().flat_map(|gate| restore::differences(&gate.spec, &self.hosts)));
         self.problems.extend(of_ended_operations(operations, now));
         self.problems.extend(self.hosts.iter().filter_map(|host| recent_drift(host, now)));
         self.problems.extend(self.hosts.iter().filter_map(|host| recent_restart(host, now)));

@@ -30,6 +30,7 @@ mod pressure;
 mod providers;
 mod proxy;
 mod repairs;
+mod restore;
 mod rollouts;
 mod scripts;
 mod slots;

@@ -16,7 +16,9 @@ use jiff::SignedDuration;
 
 use super::budget::{self, Budget};
 use super::machine::Machine;
-use super::{cloud, drain, freeze, hooks, instance, maintenance, membership, operation, repair, retirement, rollout};
+use super::{
+    cloud, drain, freeze, hooks, instance, maintenance, membership, operation, repair, restore, retirement, rollout,
+};
 use crate::action::{Action, Effect, Guard, Target};
 use crate::object::{Id, Kind, Node, created, name};
 use crate::view::View;
@@ -30,6 +32,9 @@ const MARK_SETTLING: SignedDuration = SignedDuration::from_mins(1);
 
 pub(super) fn plan(view: &View<'_>) -> Vec<Action> {
     let Some(gate) = view.gate() else { return Vec::new() };
+    if let Some(update) = restore::tend(view, gate) {
+        return vec![update];
+    }
     let mut actions = Vec::new();
     let mut spec = gate.spec.clone();
 

@@ -4,7 +4,7 @@ use drover_api::host::{HostSpec, RunKind, RunOrder};
 use drover_api::status::time;
 
 use super::machine::Machine;
-use super::rollout;
+use super::{restore, rollout};
 use crate::view::View;
 
 /// Until it takes pods a host follows its group, so that mending a manifest mends a failing join.
@@ -20,7 +20,7 @@ pub(super) fn order_join(view: &View<'_>, spec: &mut HostSpec) {
 /// While the group is gone or the API servers are not known, the host keeps what it was last told.
 pub(super) fn keep_current(view: &View<'_>, spec: &mut HostSpec) {
     spec.api_servers = view.resolved().api_servers.clone().or(spec.api_servers.take());
-    if let Some(grants) = view.grants(&spec.group) {
+    if let Some(grants) = view.grants(&spec.group).filter(|_| !restore::withholds_grants(view, spec)) {
         spec.grants = Some(grants.to_vec());
     }
 }

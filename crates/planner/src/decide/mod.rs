@@ -34,6 +34,7 @@ mod recovery;
 mod repair;
 mod requests;
 mod rerun;
+mod restore;
 mod retirement;
 mod rollout;
 mod surge;

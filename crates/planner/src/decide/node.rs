@@ -8,7 +8,7 @@ use drover_api::status::Reason;
 
 use super::admission::node_as_seen;
 use super::machine::Machine;
-use super::{adoption, cloud, host, maintenance, repair, requests, retirement, surge, template};
+use super::{adoption, cloud, host, maintenance, repair, requests, restore, retirement, surge, template};
 use crate::action::{Action, Effect, Guard, NodePatch, Target};
 use crate::object::{Id, Kind, Node, created, name};
 use crate::view::View;
@@ -168,6 +168,7 @@ fn tend_host<'a>(view: &View<'a>, host: &'a Host) -> Option<Action> {
     }
     let member = machine.node.filter(|node| node.stored_join_id().is_some());
     let mut spec = host.spec.clone();
+    restore::release(view, host, &mut spec);
     if let Some(group) = member.and_then(Node::group).filter(|group| view.group(group).is_some()) {
         spec.group = group.into();
     }

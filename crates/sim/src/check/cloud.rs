@@ -95,6 +95,8 @@ impl Checker {
         let is_leaving = self.leaving_machines.contains(name);
         Rule::ThroughTheGate.require(is_leaving || is_orphan, || format!("{name} is deleted as {instance:?}"))?;
         if !is_leaving {
+            Rule::ShownFirst
+                .require(!self.unrecorded.contains(name), || format!("{name} goes, and was never listed"))?;
             let is_hindered = cluster.gate().is_none_or(|gate| gate.pause.is_some() || !gate.freezes.is_empty());
             return Rule::StopsWhenTold
                 .require(!is_hindered, || format!("{name} is collected under {:?}", cluster.gate()));

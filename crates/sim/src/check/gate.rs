@@ -16,6 +16,9 @@ impl Checker {
         let Some((before, after)) = change.before::<Gate>().zip(change.after::<Gate>()) else { return Ok(()) };
         let (before, after) = (&before.spec, &after.spec);
         Rule::ThroughTheGate.require(before.leader == after.leader, || format!("{:?} is back", after.leader))?;
+        for shown in after.open_restore().filter(|_| after.pause.is_some()).iter().flat_map(|it| it.machines.values()) {
+            self.unrecorded.retain(|name| !shown.contains(name));
+        }
         self.orders(cluster, before, after)?;
         for reservation in after.reservations.iter().filter(|it| !before.reservations.contains(it)) {
             self.reserved.insert(reservation.join_id.clone());

@@ -9,6 +9,7 @@ mod rest;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use drover_api::cloud::{Instance, InstancePhase};
 use drover_api::host::{Host, RunKind};
 use drover_api::operation::{Cause, Operation, Phase};
 use drover_api::static_instance::{ClaimStep, StaticInstance};
@@ -41,6 +42,7 @@ pub enum Rule {
     ControlPlaneStays,
     FencedOnlyWhenOff,
     FreezesInAStorm,
+    ShownFirst,
     IncrementalEqualsFull,
     Converges,
     LeaksNothing,
@@ -75,9 +77,21 @@ pub(crate) struct Checker {
     last_off: BTreeMap<String, jiff::Timestamp>,
     /// Those whose Instance has been Deleting.
     leaving_machines: BTreeSet<String>,
+    /// The machines that a restore left without a record, until a pause lists them.
+    unrecorded: BTreeSet<String>,
 }
 
 impl Checker {
+    /// These changes are nobody's decision.
+    pub fn note_restore(&mut self, cluster: &Cluster, changes: &[Change]) {
+        self.recent.update(cluster, changes);
+        self.scaled_away.clear();
+        let is_unrecorded = |name: &&String| !cluster.store.has(Kind::Machine, name);
+        self.unrecorded.extend(cluster.cloud.live().map(|(name, _)| name).filter(is_unrecorded).cloned());
+        let deleting = cluster.store.all::<Instance>().filter(|it| it.phase() == InstancePhase::Deleting);
+        self.leaving_machines = deleting.filter_map(|it| it.metadata.name.clone()).collect();
+    }
+
     pub fn after_step(&mut self, cluster: &Cluster, changes: &[Change], is_by_controller: bool) -> Verdict {
         self.recent.update(cluster, changes);
         self.note_power(cluster);

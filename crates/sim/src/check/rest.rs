@@ -4,7 +4,7 @@ use drover_api::deckhouse::node_group::NodeGroup;
 use drover_api::host::Host;
 use drover_api::join_request::JoinRequest;
 use drover_api::static_instance::{InstancePhase, StaticInstance};
-use drover_planner::object::{Account, Id, Node, Pod};
+use drover_planner::object::{Account, Id, Kind, Node, Pod};
 
 use super::{Rule, Verdict, cloud_rest};
 use crate::cluster::{Cluster, TEMPLATE_KEY, is_fenced};
@@ -18,7 +18,8 @@ pub fn at_rest(cluster: &Cluster) -> Verdict {
             !(gate.slots.is_empty()
                 && gate.reservations.is_empty()
                 && gate.orders.is_empty()
-                && gate.freezes.is_empty())
+                && gate.freezes.is_empty()
+                && gate.restore.is_none())
         }),
     )?;
     cloud_rest::at_rest(cluster)?;
@@ -41,10 +42,15 @@ pub fn at_rest(cluster: &Cluster) -> Verdict {
         let is_as_declared = host.status.as_ref().is_some_and(|it| {
             it.applied_revision == target
                 && it.partial_revision.is_none()
+                && it.ahead.is_none()
                 && it.pending_restarts.is_empty()
                 && it.pending_disruption.is_none()
                 && it.agent.as_ref().is_some_and(|program| program.sha256 == store.stored_agent())
         });
+        // Each has an account and one key.
+        let (server, users) = (&cluster.servers[&name], store.names(Kind::User));
+        let has_users = users.iter().all(|user| server.has_user(user)) && server.grants().len() == 2 * users.len();
+        Rule::Converges.require(has_users, || format!("{name} has other users"))?;
         Rule::Converges.require(is_as_declared, || format!("{name} lacks {target:?}: {host:?}"))?;
     }
     store.all::<Node>().try_for_each(|it| node(cluster, it))?;

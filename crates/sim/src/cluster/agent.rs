@@ -7,6 +7,7 @@ use drover_api::agent_store::read_index;
 use drover_api::host::{Credentials, Host, HostStatus, RunKind};
 use drover_api::join_request::{JoinRequest, JoinRequestSpec};
 use drover_api::names;
+use drover_api::restore::Bookmark;
 use drover_api::status::{Reason, time};
 use drover_planner::object::{
     Account, CLIENT_SIGNER, CertificateRequest, Csr, GroupRole, Kind, Object, Published, SERVING_SIGNER, Source,
@@ -24,10 +25,13 @@ const RETRY: SignedDuration = SignedDuration::from_secs(30);
 /// The digest of the one agent that fails its trial.
 pub const BROKEN_AGENT: &str = "bad";
 
+#[derive(Default)]
 pub(super) struct Agent {
     pub join_id: String,
     pub status: HostStatus,
     pub run: Option<Run>,
+    bookmark: Bookmark,
+    grants: Vec<String>,
     /// The name of its latest request for the kubelet's certificate, and when it was made.
     asked: Option<(String, Timestamp)>,
 }
@@ -122,6 +126,23 @@ impl Server {
         store.host(self.name(), &agent.join_id)
     }
 
+    /// Its Host, with as much of the spec as the agent obeys.
+    pub(super) fn read_host(&mut self, store: &Store) -> Option<Host> {
+        let host = self.own_host(store)?;
+        let spec = self.agent.as_mut()?.bookmark.follow(host, store.now);
+        Some(Host { metadata: host.metadata.clone(), spec, status: host.status.clone() })
+    }
+
+    pub fn grants(&self) -> &[String] {
+        self.agent.as_ref().map_or(&[], |agent| &agent.grants)
+    }
+
+    /// Whether it would let in one that [`super::Cluster::set_user`] made.
+    pub fn has_user(&self, name: &str) -> bool {
+        let account = drover_api::bundle::User { name: name.into(), uid: super::user::uid(name), ..Default::default() };
+        account.within(self.grants()).is_some()
+    }
+
     pub(super) fn join(&mut self, store: &mut Store, node: &str, join_id: &str) -> Result<(), Reason> {
         let is_leaving = |host: &Host| host.spec.clean.is_some() || host.status.as_ref().is_some_and(|it| it.cleaned);
         let is_wanted = store.host(node, join_id).is_some_and(|host| !is_leaving(host));
@@ -129,13 +150,16 @@ impl Server {
             return Err(Reason::new("JoinWithdrawn", "the Host no longer wants this join"));
         };
         self.was_joined_twice |= self.join_id().is_some_and(|held| held != join_id);
-        let fresh = || Agent { join_id: join_id.into(), status: HostStatus::default(), run: None, asked: None };
+        let fresh = || Agent { join_id: join_id.into(), ..Agent::default() };
         let agent = self.agent.get_or_insert_with(fresh);
         let expires_at = time(store.now + TOKEN_LIFE);
         agent.status.credentials = Some(Credentials { account_uid: account.id.uid.clone(), expires_at });
         agent.status.agent =
             Some(AgentProgram { architecture: "amd64".into(), sha256: store.stored_agent(), refused: None });
-        store.edit(node, |host: &mut Host| host.status = Some(agent.status.clone()));
+        store.edit(node, |host: &mut Host| {
+            let HostStatus { observed_generation, ahead, .. } = host.status.take().unwrap_or_default();
+            host.status = Some(HostStatus { observed_generation, ahead, ..agent.status.clone() });
+        });
         Ok(())
     }
 
@@ -147,7 +171,7 @@ impl Server {
             self.script = None;
             return self.join(store, &name, &grant.join_id).is_ok();
         }
-        let Some(host) = self.own_host(store).cloned() else { return false };
+        let Some(host) = self.read_host(store) else { return false };
         self.follow_rescue(&host);
         let disk_failure = self.disk_failure();
         let Some(agent) = &mut self.agent else { return false };
@@ -160,6 +184,7 @@ impl Server {
         }
         (agent.status.boot_id, agent.status.disk_failure) = (Some(self.boot_id.to_string()), disk_failure);
         agent.status.grants_id = host.spec.grants.as_deref().map(drover_api::bundle::grants_id);
+        host.spec.grants.iter().for_each(|grants| agent.grants.clone_from(grants));
         match host.spec.upgrade.clone().zip(agent.status.agent.as_mut()) {
             Some((order, program)) if order.sha256 == BROKEN_AGENT => {
                 program.refused =
@@ -191,8 +216,9 @@ impl Server {
                 }
             }
         }
-        host.status.as_ref() != Some(&agent.status)
-            && store.edit(&name, |host: &mut Host| host.status = Some(agent.status.clone()))
+        let status = agent.bookmark.describe(&host, agent.status.clone());
+        agent.bookmark.note_reported(&status);
+        host.status.as_ref() != Some(&status) && store.edit(&name, |host: &mut Host| host.status = Some(status))
     }
 }
 

@@ -1,6 +1,7 @@
 //! The truth: what the API server stores, and what is really on each server.
 
 mod agent;
+mod backup;
 mod cloud;
 mod cloud_user;
 mod deployment;
@@ -26,6 +27,7 @@ use drover_planner::object::{Id, Source, SourceData};
 use jiff::{SignedDuration, Timestamp};
 
 pub use self::agent::{BROKEN_AGENT, certificate_request};
+pub use self::backup::Backup;
 pub use self::cloud::{ARM, Cloud, DOOMED, DUD, LARGE, SMALL};
 pub use self::cloud_user::{CLUSTER_UID, PROVIDER, ZONES};
 pub use self::deployment::Deployment;
@@ -74,6 +76,8 @@ pub struct Cluster {
     /// The queries and CronJobs that say no (or `etcd`), and by name, the CronJob of each Job that was made.
     pub failing_probes: BTreeSet<String>,
     pub jobs: BTreeMap<String, String>,
+    /// The last one that a story has taken.
+    pub backup: Option<Backup>,
     /// What each revision does on a host.
     behaviours: BTreeMap<String, Behaviour>,
 }
@@ -139,10 +143,16 @@ impl Cluster {
         self.run_deployment(rng) || is_busy
     }
 
-    pub(crate) fn take_gate(&mut self, identity: String) -> Leader {
+    pub(crate) fn take_gate(&mut self, identity: String, has_seen_restore: bool) -> Leader {
         let leader = Leader { identity, epoch: self.gate().map_or(0, |gate| gate.leader.epoch) + 1 };
         self.store.create(Gate::new(SINGLETON, GateSpec::default()));
-        self.store.edit(SINGLETON, |gate: &mut Gate| gate.spec.leader = leader.clone());
+        let now = self.store.now;
+        self.store.edit(SINGLETON, |gate: &mut Gate| {
+            gate.spec.leader = leader.clone();
+            if has_seen_restore {
+                gate.spec.pause_for_restore("the Lease has gone back", now);
+            }
+        });
         leader
     }
 }

@@ -74,7 +74,7 @@ impl Server {
     }
 
     pub(super) fn follow_order(&mut self, store: &Store, behaviours: &BTreeMap<String, Behaviour>) {
-        let (host, name, is_running) = (self.own_host(store), self.name().to_owned(), self.is_running_steps());
+        let (host, name, is_running) = (self.read_host(store), self.name().to_owned(), self.is_running_steps());
         let Some(agent) = &mut self.agent else { return };
         let status = &mut agent.status;
         if let Some(run) = agent.run.take_if(|run| is_running && run.ends_at <= store.now) {
@@ -104,7 +104,7 @@ impl Server {
             };
             status.run = Some(RunAnswer { id: run.id, failure });
         }
-        let Some((host, order)) = host.and_then(|host| Some((host, host.spec.run.as_ref()?))) else { return };
+        let Some((host, order)) = host.as_ref().and_then(|host| Some((host, host.spec.run.as_ref()?))) else { return };
         let is_open = order.kind != RunKind::Join && status.run.as_ref().is_none_or(|answer| answer.id != order.id);
         let revision = host.spec.revision.clone().or((order.kind == RunKind::Reboot).then(String::new));
         let Some(revision) = revision.filter(|_| is_open && agent.run.is_none()) else { return };

@@ -256,13 +256,14 @@ fn has_finalizers(metadata: &ObjectMeta) -> bool {
     metadata.finalizers.as_ref().is_some_and(|finalizers| !finalizers.is_empty())
 }
 
-/// For the kinds whose generation the planner reads.
+/// For the kinds whose generation the planner or the agent reads.
 fn has_other_spec(old: &Object, new: &Object) -> bool {
     match (old, new) {
         (Object::Group(old), Object::Group(new)) => old.spec != new.spec,
         (Object::Instance(old), Object::Instance(new)) => old.spec != new.spec,
         (Object::Fleet(old), Object::Fleet(new)) => old.spec != new.spec,
         (Object::Provider(old), Object::Provider(new)) => old.spec != new.spec,
+        (Object::Host(old), Object::Host(new)) => old.spec != new.spec,
         _ => false,
     }
 }

@@ -4,6 +4,7 @@ use drover_api::deckhouse::node_group::{
     IntOrString, NodeGroup, NodeGroupSpec, NodeTemplate, StaticInstances, Taint, TaintEffect, Update,
 };
 use drover_api::deckhouse::node_group_configuration::{NodeGroupConfiguration, NodeGroupConfigurationSpec};
+use drover_api::deckhouse::node_user::NodeUser;
 use drover_api::fleet::FleetConfig;
 use drover_api::gate::{Gate, GateSpec, Mark};
 use drover_api::host::Host;
@@ -13,7 +14,7 @@ use drover_api::policy::{NodePolicy, NodePolicySpec};
 use drover_api::ssh_credentials::{SshCredentials, SshCredentialsSpec};
 use drover_api::static_instance::{CredentialsReference, StaticInstance, StaticInstanceSpec};
 use drover_api::status::time;
-use drover_planner::object::{Credentials, Id, Kind, Node, Volume};
+use drover_planner::object::{Condition, Credentials, Id, Kind, Node, Volume};
 use k8s_openapi::api::core::v1 as core;
 
 use super::{Cluster, Server};
@@ -27,6 +28,10 @@ const CREDENTIALS: &str = "root";
 /// Not the node's name, so that mixing the two up shows.
 pub fn instance_name(server: &str) -> String {
     format!("ssh-{server}")
+}
+
+pub(super) fn uid(user: &str) -> u32 {
+    1000 + user.bytes().map(u32::from).sum::<u32>()
 }
 
 impl Cluster {
@@ -70,6 +75,22 @@ impl Cluster {
         let spec = NodeGroupConfigurationSpec { content: content.into(), node_groups, bundles, weight: 100 };
         self.store.create(NodeGroupConfiguration::new(group, spec.clone()));
         self.store.edit(group, |script: &mut NodeGroupConfiguration| script.spec = spec);
+    }
+
+    /// For all groups, with the one key of this number.
+    pub fn set_user(&mut self, name: &str, key: usize) {
+        let spec =
+            serde_json::json!({"uid": uid(name), "nodeGroups": ["*"], "sshPublicKeys": [format!("ssh-a {key}")]});
+        let wanted = NodeUser::new(name, serde_json::from_value(spec).expect("the fields are a NodeUser's"));
+        self.store.create(wanted.clone());
+        self.store.edit(name, |user: &mut NodeUser| user.spec = wanted.spec);
+    }
+
+    /// As a node problem detector does.
+    pub fn set_condition(&mut self, node: &str, type_: Option<&str>) {
+        let since = self.store.now;
+        let condition = type_.map(|it| Condition { type_: it.into(), status: "True".into(), since });
+        self.store.edit(node, |node: &mut Node| node.conditions = Vec::from_iter(condition));
     }
 
     /// Sets some sections of the one NodePolicy, which is for all groups. A null takes a section out.

@@ -7,7 +7,7 @@ use drover_planner::object::{Kind, Node, Pod};
 use jiff::SignedDuration;
 use serde_json::json;
 
-use super::{HEALING_ROUNDS, HEALING_SECONDS, mend, stay_quiet};
+use super::{HEALING_ROUNDS, HEALING_SECONDS, USERS, mend, restore, stay_quiet};
 use crate::check::{self, Verdict};
 use crate::cluster::{ASKS_APPROVAL, Ailment, Cluster, DOOMED, DUD, LARGE, PROVIDER, SMALL, Server, ZONES};
 use crate::{Faults, Sim};
@@ -93,6 +93,10 @@ const REPERTOIRE: &[Move] = &[
     (1, "delete the manifests", |sim, _| sim.cluster.delete_manifests()),
     (1, "delete the custom resources", |sim, _| sim.cluster.delete_custom_resources()),
     (6, "apply the manifests", |sim, _| sim.cluster.apply_manifests()),
+    (2, "set a user", |sim, it| sim.cluster.set_user(USERS[it.number % 2], it.number / 2)),
+    (1, "remove a user", |sim, it| sim.cluster.store.delete(Kind::User, USERS[it.number % 2])),
+    (2, "back up etcd", |sim, _| sim.cluster.backup = Some(sim.cluster.back_up())),
+    (3, "restore etcd", |sim, it| restore(sim, it.number)),
     (1, "crash", |sim, _| sim.crash()),
     (3, "depose", |sim, _| sim.depose()),
     (2, "relist", |sim, it| sim.relist([Kind::Node, Kind::Machine, Kind::Host, Kind::Operation, Kind::Pod][it.number])),
@@ -133,6 +137,7 @@ pub fn play(sim: &mut Sim) -> Verdict {
         sim.cluster.add_local_volume(&name);
         sim.run(20)?;
     }
+    sim.cluster.backup = Some(sim.cluster.back_up());
     for _ in 0..MOVES {
         let machine = sim.rng.pick(sim.cluster.cloud.machines.keys().cloned()).unwrap_or_default();
         let props = Props { machine, group: GROUPS[sim.rng.below(GROUPS.len())], number: sim.rng.below(5) };

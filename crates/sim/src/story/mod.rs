@@ -21,6 +21,8 @@ const POOL: [&str; 5] = ["host-1", "host-2", "host-3", "host-4", "host-5"];
 const MANUAL: &str = "manual";
 const LEGACY: &str = "legacy";
 const CONTROL: &str = "control";
+const USERS: [&str; 2] = ["ann", "bob"];
+const DEADLOCK: &str = "KernelDeadlock";
 const MOVES: usize = 16;
 /// Longer than the join time-out and the longest back-off together.
 const HEALING_SECONDS: i64 = 26 * 60;
@@ -46,7 +48,8 @@ pub fn begin(seed: u64) -> Sim {
     let domains = rng.percent(30).then(|| json!({"oneAtATimeBy": ZONE_KEY}));
     cluster.amend_policy(json!({"drain": {"surge": rng.percent(60)}, "budget": domains}));
     // Short, so that a story gets to the top of the ladder.
-    let hasty = json!({"after": "20s", "rebootTimeout": "30s", "removeAfter": "40s", "coolDown": "30s", "flaps": 2, "fence": rng.percent(70)});
+    let hasty = json!({"after": "20s", "rebootTimeout": "30s", "removeAfter": "40s", "coolDown": "30s", "flaps": 2,
+        "conditions": [{"type": DEADLOCK, "status": "True", "after": "20s"}], "fence": rng.percent(70)});
     cluster.amend_policy(json!({"repair": rng.percent(70).then_some(hasty)}));
     cluster.node_grace = jiff::SignedDuration::from_secs(rng.pick([0, 45]).unwrap_or_default());
     sim.faults = Faults::random(rng);
@@ -59,6 +62,7 @@ pub fn play(sim: &mut Sim) -> Verdict {
     (sim.cluster.workload.replicas, sim.cluster.workload.stateful) = (6, 2);
     sim.cluster.workload.min_available = 4 + sim.rng.below(2);
     sim.cluster.deployment.replicas = 1 + sim.rng.below(2);
+    sim.cluster.backup = Some(sim.cluster.back_up());
     for _ in 0..MOVES {
         let (what, subject) = make_a_move(sim);
         sim.note(|| format!("MOVE {what}, with {subject}"));
@@ -69,6 +73,12 @@ pub fn play(sim: &mut Sim) -> Verdict {
     }
     heal(sim)?;
     stay_quiet(sim)
+}
+
+fn restore(sim: &mut Sim, number: usize) {
+    if let Some(backup) = sim.cluster.backup.clone() {
+        sim.restore(backup, number < 2);
+    }
 }
 
 /// Ends the faults, and then does only what drover's reasons ask of a person.
@@ -89,6 +99,7 @@ fn heal(sim: &mut Sim) -> Verdict {
         server.bmc = server.bmc.map(|_| Bmc::Works);
     }
     names.iter().for_each(|name| sim.cluster.uncordon(name));
+    names.iter().for_each(|name| sim.cluster.set_condition(name, None));
     sim.cluster.mark_gate(|gate, _| gate.pause = None);
     // Scripts would rerun, and the rest is to be quiet.
     GROUPS.iter().for_each(|group| sim.cluster.store.delete(Kind::Script, group));
@@ -97,6 +108,8 @@ fn heal(sim: &mut Sim) -> Verdict {
         sim.cluster.apply_manifests();
         names.iter().for_each(|name| sim.cluster.release(name));
         sim.run(60)?;
+        // A host that was off may only now have told of a restore.
+        sim.cluster.mark_gate(|gate, _| gate.pause = None);
         let is_halted = |it: &NodeGroup| it.status.as_ref().is_some_and(|status| status.halt.is_some());
         for group in GROUPS {
             if sim.cluster.store.get(group).is_some_and(is_halted) {

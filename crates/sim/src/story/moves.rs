@@ -5,7 +5,7 @@ use drover_api::repair::Switches;
 use drover_planner::object::{Kind, Node, Source};
 use serde_json::json;
 
-use super::{CONTROL, GROUPS, LEGACY, MANUAL, POOL};
+use super::{CONTROL, DEADLOCK, GROUPS, LEGACY, MANUAL, POOL, USERS, restore};
 use crate::Sim;
 use crate::cluster::{ASKS_APPROVAL, Ailment, BROKEN_AGENT, Bmc, Cluster, FAILS, Server, ZONE_KEY};
 use crate::rng::Rng;
@@ -99,6 +99,14 @@ const REPERTOIRE: &[Move] = &[
     (2, "power on", |sim, _| sim.cluster.servers.values_mut().for_each(Server::power_on)),
     (1, "reinstall", |sim, it| harm(&mut sim.cluster, it.server, Server::reinstall)),
     (1, "fill a disk", |sim, it| harm(&mut sim.cluster, it.server, |server| server.has_full_disk = true)),
+    (3, "set a user", |sim, it| sim.cluster.set_user(USERS[it.number % 2], it.number / 2)),
+    (2, "remove a user", |sim, it| sim.cluster.store.delete(Kind::User, USERS[it.number % 2])),
+    (2, "report a condition", |sim, it| {
+        sim.cluster
+            .set_condition(it.server, [Some(DEADLOCK), Some(DEADLOCK), Some("DiskPressure"), None][it.number % 4])
+    }),
+    (2, "back up etcd", |sim, _| sim.cluster.backup = Some(sim.cluster.back_up())),
+    (2, "restore etcd", |sim, it| restore(sim, it.number)),
     (1, "crash", |sim, _| sim.crash()),
     (3, "depose", |sim, _| sim.depose()),
     (2, "relist", |sim, it| {

@@ -254,10 +254,9 @@ fn deleting_the_manifests_or_all_records_deletes_no_machine() {
 #[test]
 fn a_machine_newer_than_a_restored_etcd_pauses_everything() {
     let mut sim = fixed(1);
-    let backup = sim.cluster.store.back_up();
+    let backup = sim.cluster.back_up();
     sim.resize(2);
-    sim.crash();
-    sim.cluster.store.restore(backup);
+    sim.restore(backup, false);
     sim.wait(HOUR);
     let pause = sim.cluster.gate().unwrap().pause.clone().unwrap();
     assert!(pause.reason.contains("restore of etcd"), "{pause:?}");

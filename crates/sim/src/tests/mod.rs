@@ -12,6 +12,7 @@ mod disruptions;
 mod joining;
 mod machines;
 mod repairs;
+mod restores;
 mod retiring;
 mod rollouts;
 mod seeds;

@@ -1,7 +1,7 @@
 use drover_api::names::{OUT_OF_SERVICE_TAINT, SKIP_REPAIR_ANNOTATION};
 use drover_api::operation::{Cause, Operation};
 use drover_api::repair::{Means, RepairRecord, Switches};
-use drover_planner::object::{Condition, Node, Pod, Source};
+use drover_planner::object::{Node, Pod, Source};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
@@ -53,12 +53,6 @@ impl Sim {
 
     fn add_stateful_pod(&mut self) {
         self.add_pod("host-1", Pod { is_stateful: true, ..Pod::default() });
-    }
-
-    fn set_condition(&mut self, node: &str, type_: Option<&str>) {
-        let condition =
-            type_.map(|it| Condition { type_: it.into(), status: "True".into(), since: Timestamp::UNIX_EPOCH });
-        self.cluster.store.edit(node, |node: &mut Node| node.conditions = Vec::from_iter(condition));
     }
 }
 
@@ -249,8 +243,8 @@ fn a_node_that_drover_did_not_join_is_repaired_only_on_request_and_by_removal() 
 fn a_named_condition_has_its_node_drained_and_rebooted_and_pressure_is_only_reported() {
     let mut sim = fleet(2, json!({"conditions": [{"type": "KernelDeadlock", "status": "True", "after": "1m"}]}));
     sim.add_pod("host-1", Pod::default());
-    sim.set_condition("host-1", Some("KernelDeadlock"));
-    sim.set_condition("host-2", Some("MemoryPressure"));
+    sim.cluster.set_condition("host-1", Some("KernelDeadlock"));
+    sim.cluster.set_condition("host-2", Some("MemoryPressure"));
     sim.wait(58);
     assert_says(&sim.progress("host-1").1, "RepairDue", "KernelDeadlock is True");
     sim.wait(30);
@@ -258,7 +252,7 @@ fn a_named_condition_has_its_node_drained_and_rebooted_and_pressure_is_only_repo
         (sim.boots(), sim.cordoned(), sim.cluster.pods_on("host-1").count()),
         (vec![1, 0, 0], vec!["host-1".into()], 0)
     );
-    sim.set_condition("host-1", None);
+    sim.cluster.set_condition("host-1", None);
     sim.wait(10 * MINUTES);
     assert!(sim.condition("UnderPressure").unwrap().starts_with("host-2") && sim.boots() == [1, 0, 0]);
     check::at_rest(&sim.cluster).unwrap();
@@ -393,7 +387,7 @@ fn a_node_that_is_not_to_be_replaced_is_not_switched_off_for_good_and_holds_up_n
 fn a_node_that_comes_back_ready_and_sick_loses_its_taint_and_is_drained_before_its_next_reboot() {
     let mut sim = fleet(2, json!({"fence": true, "conditions": [{"type": "KernelDeadlock", "status": "True"}]}));
     sim.server("host-1").is_on = false;
-    sim.set_condition("host-1", Some("KernelDeadlock"));
+    sim.cluster.set_condition("host-1", Some("KernelDeadlock"));
     sim.wait(2 * MINUTES);
     assert!(!is_fenced(sim.node("host-1")));
     sim.add_pod("host-1", Pod { opt_out: Some("key"), ..Pod::default() });

@@ -1,13 +1,13 @@
 //! One CloudProvider: whether it can be used, and the machines in it that nothing accounts for.
 
-use drover_api::cloud::{CloudMachine, CloudProvider, InstancePhase, Owner};
-use drover_api::gate::{Gate, GateSpec, Mark};
-use drover_api::names;
-use drover_api::status::{Condition, ConditionsStatus, Reason, time};
+use drover_api::cloud::{CloudMachine, CloudProvider, Instance, InstancePhase, Owner};
+use drover_api::gate::{Gate, GateSpec};
+use drover_api::status::{Condition, ConditionsStatus, Reason};
 use jiff::SignedDuration;
 
 use super::link::{self, Link};
-use crate::action::{Action, CloudWork, Effect, Guard, Status};
+use crate::action::{Action, CloudWork, Guard, Status};
+use crate::decide::restore;
 use crate::object::{Id, Kind, Node};
 use crate::snapshot::Survey;
 use crate::view::View;
@@ -39,16 +39,14 @@ pub fn plan(view: &View<'_>, name: &str) -> Vec<Action> {
     let unlisted = (!link.is_credible(view)).then_some(CloudWhy::MachinesUnlisted.into());
     actions.extend(describe(view, provider, unlisted, (!names.is_empty()).then_some(names)));
 
-    if let Some(newest) = unknown_order(gate, &orphans) {
-        actions.push(pause(view, gate, name, newest));
+    if let Some(update) = list_for_restore(view, gate, name, survey, &orphans) {
+        actions.push(update);
     } else if gate.spec.pause.is_none() && gate.spec.freezes.is_empty() {
-        let is_old = |it: &CloudMachine| {
-            survey.unwanted_since.get(&it.id.id).is_some_and(|at| survey.asked_at.duration_since(*at) >= ORPHAN_AGE)
-        };
         // Those that the cloud refuses to delete must not use every turn up.
         orphans.sort_by_key(|(_, owner)| link.fault(view, &owner.instance, "Delete").is_some());
-        let due =
-            orphans.into_iter().filter(|(machine, owner)| is_old(machine) && view.node(&owner.instance).is_none());
+        let due = orphans
+            .into_iter()
+            .filter(|(machine, owner)| is_old(survey, machine) && view.node(&owner.instance).is_none());
         actions.extend(due.take(ORPHANS_AT_ONCE).filter_map(|(machine, owner)| collect(view, &link, machine, owner)));
     }
     actions
@@ -98,14 +96,47 @@ fn collect<'a>(view: &View<'a>, link: &Link<'a>, machine: &CloudMachine, owner: 
     ))
 }
 
-/// The cloud knows of an order that the Gate does not, so etcd was restored. Taking its number over lets a resume last.
-fn pause(view: &View<'_>, gate: &Gate, provider: &str, last_order: i64) -> Action {
-    let reason =
-        format!("CloudProvider {provider:.63} has machines that are newer than the Gate, as after a restore of etcd");
-    let mark = Mark { by: names::CONTROLLER.into(), at: time(view.stamp()), reason: reason.clone() };
-    let spec = GateSpec { last_order, pause: gate.spec.pause.clone().or(Some(mark)), ..gate.spec.clone() };
-    let id = Id::from(&gate.metadata);
-    Action::new(Effect::UpdateGate(id.clone(), spec)).noting(Kind::Gate, id, true, Reason::new("EtcdRestored", reason))
+/// Pauses at a sign of a restore, and keeps the Gate's list of this cloud's orphans.
+fn list_for_restore(
+    view: &View<'_>,
+    gate: &Gate,
+    provider: &str,
+    survey: &Survey,
+    orphans: &[(&CloudMachine, &Owner)],
+) -> Option<Action> {
+    let restore = gate.spec.restore.as_deref();
+    let shown = restore.and_then(|restore| restore.machines.get(provider));
+    let is_shown = |owner: &Owner| shown.is_some_and(|shown| shown.contains(&owner.instance));
+    // An order that went out before this cloud was listed has hidden the first sign, by taking the same number.
+    let has_twin = |owner: &Owner| {
+        let mut others =
+            view.all::<Instance>(Kind::Machine).filter(|it| crate::object::name(&it.metadata) != owner.instance);
+        others.any(|other| !other.spec.foreign && other.spec.serial == owner.serial)
+    };
+    let is_surprise = |(machine, owner): &(&CloudMachine, &Owner)| {
+        is_old(survey, machine) && !is_shown(owner) && (restore.is_some() || has_twin(owner))
+    };
+    let newest = unknown_order(gate, orphans);
+    let is_news = newest.is_some() || orphans.iter().any(is_surprise);
+    if !is_news && restore.is_none() {
+        return None;
+    }
+    // Taking the number over lets a resume last.
+    let mut spec = GateSpec { last_order: newest.unwrap_or(gate.spec.last_order), ..gate.spec.clone() };
+    if is_news {
+        let sign = format!("CloudProvider {provider:.63} has machines that are newer than the Gate");
+        spec.pause_for_restore(&sign, view.stamp());
+    }
+    let is_open = spec.pause.is_some() && spec.open_restore().is_some();
+    let listed = orphans.iter().filter(|(_, owner)| is_open || is_shown(owner));
+    let machines = &mut spec.restore.as_mut()?.machines;
+    machines.insert(provider.into(), listed.map(|(_, owner)| owner.instance.clone()).collect());
+    machines.retain(|_, names| !names.is_empty());
+    restore::write(gate, spec)
+}
+
+fn is_old(survey: &Survey, machine: &CloudMachine) -> bool {
+    survey.unwanted_since.get(&machine.id.id).is_some_and(|at| survey.asked_at.duration_since(*at) >= ORPHAN_AGE)
 }
 
 fn describe(view: &View<'_>, provider: &CloudProvider, fault: Option<Why>, orphans: Option<Names>) -> Option<Action> {
