@@ -4,8 +4,9 @@ use std::fs;
 use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use base64::prelude::{BASE64_STANDARD, Engine};
+use rustix::process::{Pid, Signal, kill_process_group};
 use serde_json::{Value, json};
 
 use crate::assets::{self, KUBERNETES_VERSION};
@@ -110,14 +111,17 @@ impl Lab {
         spawn(self, name, &assets::kubernetes()?.join(name), &flags)
     }
 
-    /// Stops the control plane, copies etcd's data, and starts it again.
+    /// Copies etcd's data, while etcd is held still.
     pub fn back_up_etcd(&self) -> Result<()> {
-        stop(self)?;
-        self.command("cp").arg("--archive").args([self.path("etcd"), self.path(ETCD_BACKUP)]).run()?;
-        start(self)
+        let etcd =
+            self.daemon("etcd").pid().and_then(|pid| Pid::from_raw(pid.cast_signed())).context("no etcd runs")?;
+        kill_process_group(etcd, Signal::STOP)?;
+        let copied = self.command("cp").arg("--archive").args([self.path("etcd"), self.path(ETCD_BACKUP)]).run();
+        kill_process_group(etcd, Signal::CONT)?;
+        copied.map(drop)
     }
 
-    /// Likewise, but puts that copy in the place of the data.
+    /// Stops the control plane, puts that copy in the place of the data, and starts it again.
     pub fn restore_etcd(&self) -> Result<()> {
         stop(self)?;
         fs::remove_dir_all(self.path("etcd"))?;

@@ -30,6 +30,8 @@ pub(super) struct Agent {
     pub join_id: String,
     pub status: HostStatus,
     pub run: Option<Run>,
+    /// A restore has taken its join out of the API, so no controller can know better than to bring another.
+    pub is_forgotten: bool,
     bookmark: Bookmark,
     grants: Vec<String>,
     /// The name of its latest request for the kubelet's certificate, and when it was made.
@@ -149,6 +151,9 @@ impl Server {
         let Some(account) = store.account(node, join_id).filter(|_| is_wanted) else {
             return Err(Reason::new("JoinWithdrawn", "the Host no longer wants this join"));
         };
+        if self.agent.as_ref().is_some_and(|agent| agent.is_forgotten && agent.join_id != join_id) {
+            return Err(Reason::new("JoinMismatch", "this host is a node under another join ID"));
+        }
         self.was_joined_twice |= self.join_id().is_some_and(|held| held != join_id);
         let fresh = || Agent { join_id: join_id.into(), ..Agent::default() };
         let agent = self.agent.get_or_insert_with(fresh);

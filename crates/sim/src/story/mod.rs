@@ -138,8 +138,16 @@ fn mend(cluster: &mut Cluster, name: &str) {
     });
     let is_dead_stranger = host.is_none() && node.is_some_and(|node| !server.is_behind(node));
     let was_delivered = status.claim.as_ref().is_some_and(|claim| claim.step > ClaimStep::Deliver);
+    let is_frozen = cluster.open_operations().any(|open| open.spec.node == name && open.waits_for("Frozen"));
+    let is_leftover_stale = status.leftover.as_ref().is_some_and(|it| server.join_id() != Some(&it.join_id));
 
-    if is_unconfirmed || is_dead_stranger || (has_lost_agent && status.claim.is_none()) {
+    if (has_lost_agent || is_leftover_stale) && server.join_id().is_some() {
+        // A restore has brought back the records of its earlier join.
+        run_cleanup_script(cluster, name);
+    } else if has_lost_agent && is_frozen {
+        // The nodes that a restore brings back are a storm.
+        cluster.excuse(name);
+    } else if is_unconfirmed || is_dead_stranger || (has_lost_agent && status.claim.is_none()) {
         cluster.forget(name);
     } else if has_new_key
         || (has_lost_agent && was_delivered)

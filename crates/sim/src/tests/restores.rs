@@ -150,7 +150,7 @@ fn hosts_made_anew_are_no_sign_of_a_restore_and_their_forerunners_are() {
 }
 
 #[test]
-fn a_host_that_joined_after_the_backup_is_taken_back_without_the_removed_user() {
+fn a_host_that_joined_after_the_backup_is_refused_until_it_is_cleaned_and_gets_no_user_in_the_freeze() {
     let mut sim = pool(2);
     sim.scale(1);
     let backup = sim.back_up_and_remove_ann();
@@ -158,7 +158,9 @@ fn a_host_that_joined_after_the_backup_is_taken_back_without_the_removed_user() 
     sim.restore(backup, false);
     sim.wait(60);
     sim.scale(2);
-    sim.wait(60);
+    assert_says(&sim.reason("host-2"), "AlreadyJoined", "cleanup_static_node.sh");
+    sim.cluster.servers.get_mut("host-2").unwrap().run_cleanup_script(&mut sim.cluster.store);
+    sim.wait(HOUR);
     assert!(sim.cluster.servers["host-2"].own_host(&sim.cluster.store).is_some() && !sim.has_user("host-2", "ann"));
 }
 
