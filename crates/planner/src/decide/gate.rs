@@ -51,7 +51,9 @@ pub(super) fn plan(view: &View<'_>) -> Vec<Action> {
     let released: Vec<Slot> = spec.slots.extract_if(.., |slot| is_finished(view, slot)).collect();
     tend_marks(view, &mut spec, &released);
     freeze::tend(view, &mut spec.freezes);
-    actions.extend(grant_slots(view, &mut spec));
+    let waits = grant_slots(view, &mut spec);
+    // They would quote the end of a cool-down that moves with the clock until it is stored.
+    actions.extend(waits.into_iter().filter(|_| spec.freezes == gate.spec.freezes));
 
     if spec != gate.spec {
         let is_new = |freeze: &&Freeze| gate.spec.freezes.iter().all(|old| old.reason != freeze.reason);

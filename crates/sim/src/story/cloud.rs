@@ -199,7 +199,12 @@ fn remove_orphans_with_nodes(cluster: &mut Cluster) {
     let told = cluster.store.get::<CloudProvider>(PROVIDER).and_then(|provider| provider.status.clone());
     let told = told.unwrap_or_default().conditions.into_iter().find(|condition| condition.type_ == "Orphans");
     for name in cluster.store.names(Kind::Node) {
-        if told.as_ref().is_some_and(|told| told.message.contains(&name)) {
+        // If its machine has gone too, it is a dead node in no group, which drover never changes.
+        let is_husk = cluster.servers.get(&name).is_some_and(|server| server.is_destroyed)
+            && cluster.store.get::<Node>(&name).is_some_and(|node| node.group().is_none())
+            && !cluster.store.has(Kind::Host, &name)
+            && !cluster.store.has(Kind::Machine, &name);
+        if is_husk || told.as_ref().is_some_and(|told| told.message.contains(&name)) {
             cluster.lose_machine(&name);
             cluster.store.delete(Kind::Node, &name);
         }

@@ -114,7 +114,7 @@ fn list_for_restore(
         others.any(|other| !other.spec.foreign && other.spec.serial == owner.serial)
     };
     let is_surprise = |(machine, owner): &(&CloudMachine, &Owner)| {
-        is_old(survey, machine) && !is_shown(owner) && (restore.is_some() || has_twin(owner))
+        !is_shown(owner) && ((restore.is_some() && is_old(survey, machine)) || has_twin(owner))
     };
     let newest = unknown_order(gate, orphans);
     let is_news = newest.is_some() || orphans.iter().any(is_surprise);
