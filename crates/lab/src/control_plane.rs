@@ -4,8 +4,9 @@ use std::fs;
 use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use base64::prelude::{BASE64_STANDARD, Engine};
+use rustix::process::{Pid, Signal, kill_process_group};
 use serde_json::{Value, json};
 
 use crate::assets::{self, KUBERNETES_VERSION};
@@ -24,6 +25,7 @@ rules: [{level: Metadata, verbs: [create, update, patch, delete, deletecollectio
 /// A socket in the lab's folder, so that no other user of the machine can reach etcd. etcd demands a port in its name.
 const ETCD_URL: &str = "unix://etcd:2379";
 const ETCD_PEER_URL: &str = "unix://etcd:2380";
+const ETCD_BACKUP: &str = "etcd-backup";
 
 /// In the folder of a lab that has been through [`Lab::make_room_for_a_fleet`].
 const LARGE: &str = "large";
@@ -123,6 +125,24 @@ impl Lab {
         fs::write(self.path("audit-policy.yaml"), AUDIT_POLICY.replace("level: Metadata", &only_drover))?;
         fs::write(self.path(LARGE), "")?;
         self.api_server(1).stop().and_then(|()| self.api_server(1).start())
+    }
+
+    /// Copies etcd's data, while etcd is held still.
+    pub fn back_up_etcd(&self) -> Result<()> {
+        let etcd =
+            self.daemon("etcd").pid().and_then(|pid| Pid::from_raw(pid.cast_signed())).context("no etcd runs")?;
+        kill_process_group(etcd, Signal::STOP)?;
+        let copied = self.command("cp").arg("--archive").args([self.path("etcd"), self.path(ETCD_BACKUP)]).run();
+        kill_process_group(etcd, Signal::CONT)?;
+        copied.map(drop)
+    }
+
+    /// Stops the control plane, puts that copy in the place of the data, and starts it again.
+    pub fn restore_etcd(&self) -> Result<()> {
+        stop(self)?;
+        fs::remove_dir_all(self.path("etcd"))?;
+        fs::rename(self.path(ETCD_BACKUP), self.path("etcd"))?;
+        start(self)
     }
 
     pub fn api_url(&self) -> Result<String> {

@@ -38,6 +38,8 @@ pub(crate) enum Index {
     HostsByAddress,
     HostsByInstance,
     HostsByFailedUser,
+    /// Has one bucket, with the empty name.
+    HostsAhead,
     OpenOperationsByNode,
     /// Also those that have ended.
     RepairsByNode,
@@ -117,6 +119,7 @@ impl Index {
                     identity.addresses.iter().map(|address| (Self::HostsByAddress, normal_address(address).into())),
                 );
                 buckets.extend(identity.instance.iter().map(|link| (Self::HostsByInstance, link.name.as_str().into())));
+buckets.extend(host.ahead().map(|_| (Self::HostsAhead, "".into())));
                 let failed_users = host.status.iter().flat_map(|status| status.user_errors.keys());
                 buckets.extend(failed_users.map(|user| (Self::HostsByFailedUser, user.as_str().into())));
             }

@@ -17,7 +17,9 @@ use jiff::SignedDuration;
 
 use super::budget::{self, Budget};
 use super::machine::Machine;
-use super::{cloud, drain, freeze, hooks, instance, maintenance, membership, operation, repair, retirement, rollout};
+use super::{
+    cloud, drain, freeze, hooks, instance, maintenance, membership, operation, repair, restore, retirement, rollout,
+};
 use crate::action::{Action, Effect, Guard, Target};
 use crate::object::{Id, Kind, Node, created, name};
 use crate::view::View;
@@ -31,6 +33,9 @@ const MARK_SETTLING: SignedDuration = SignedDuration::from_mins(1);
 
 pub(super) fn plan(view: &View<'_>) -> Vec<Action> {
     let Some(gate) = view.gate() else { return Vec::new() };
+    if let Some(update) = restore::tend(view, gate) {
+        return vec![update];
+    }
     let mut actions = Vec::new();
     let mut spec = gate.spec.clone();
 
@@ -47,7 +52,9 @@ pub(super) fn plan(view: &View<'_>) -> Vec<Action> {
     let released: Vec<Slot> = spec.slots.extract_if(.., |slot| is_finished(view, slot)).collect();
     tend_marks(view, &mut spec, &released);
     freeze::tend(view, &mut spec.freezes);
-    actions.extend(grant_slots(view, &mut spec));
+    let waits = grant_slots(view, &mut spec);
+    // They would quote the end of a cool-down that moves with the clock until it is stored.
+    actions.extend(waits.into_iter().filter(|_| spec.freezes == gate.spec.freezes));
 
     if spec != gate.spec {
         let is_new = |freeze: &&Freeze| gate.spec.freezes.iter().all(|old| old.reason != freeze.reason);
