@@ -10,7 +10,7 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
-use crate::{Host, assets, network};
+use crate::{Host, Power, assets, network};
 
 const MEMORY_KIB: u64 = 2 * 1024 * 1024;
 
@@ -37,6 +37,7 @@ impl Host {
     pub fn supply_power(&self) -> Result<()> {
         let disk = self.path("disk");
         fs::write(disk.join("config.json"), container_config(self)?.to_string())?;
+        self.note_power(Power::On)?;
         loop {
             self.remove_container()?;
             network::plug(self)?;
@@ -46,7 +47,9 @@ impl Host {
             let mut boot = Command::new("unshare");
             boot.args(["--mount", "sh", "-c", MOUNT_AND_RUN, "sh"]).arg(self.lab.path("runc")).arg(self.container());
             let status = boot.current_dir(&disk).status()?;
-            if status.code() != Some(EXIT_REBOOT) {
+            let reboots = status.code() == Some(EXIT_REBOOT);
+            self.note_power(if reboots { Power::Reboot } else { Power::Off })?;
+            if !reboots {
                 self.remove_container()?;
                 ensure!(status.code() == Some(EXIT_POWER_OFF), "{} stopped with {status}", self.name());
                 return Ok(());

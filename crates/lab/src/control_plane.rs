@@ -109,6 +109,24 @@ impl Lab {
         spawn(self, name, &assets::kubernetes()?.join(name), &flags)
     }
 
+    /// Restarts the API server, with another audit policy and an empty `audit.log`.
+    pub fn audit_with(&self, policy: &Value) -> Result<()> {
+        self.api_server(1).stop()?;
+        fs::write(self.path("audit-policy.yaml"), policy.to_string())?;
+        fs::remove_file(self.path("audit.log"))?;
+        self.api_server(1).start()
+    }
+
+    /// With SIGTERM. It runs without fsync, so a kill could lose writes that it has confirmed.
+    pub fn stop_etcd(&self) -> Result<()> {
+        self.daemon("etcd").end()
+    }
+
+    pub fn start_etcd(&self) -> Result<()> {
+        spawn(self, "etcd", &assets::etcd()?, &etcd_flags())?;
+        wait_for(self, "etcd", &["get", "--raw=/readyz"])
+    }
+
     pub fn api_url(&self) -> Result<String> {
         self.read("api-url")
     }

@@ -9,6 +9,7 @@ use std::sync::mpsc;
 use std::{fs, thread};
 
 use anyhow::{Context, Result, ensure};
+use rustix::process::Signal;
 use serde_json::json;
 
 use crate::process::{Daemon, Run, built_program};
@@ -120,6 +121,15 @@ impl Controller {
     /// Sends SIGKILL, so the controller gets no chance to finish anything.
     pub fn kill(&self) -> Result<()> {
         self.daemon().kill()
+    }
+
+    /// Sends SIGSTOP.
+    pub fn freeze(&self) -> Result<()> {
+        self.daemon().signal(Signal::STOP)
+    }
+
+    pub fn thaw(&self) -> Result<()> {
+        self.daemon().signal(Signal::CONT)
     }
 
     pub fn pid(&self) -> Option<u32> {

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
 use crate::process::{Daemon, Run};
-use crate::{Lab, Mode, PATIENCE, disk, network, wait_until};
+use crate::{Lab, Mode, PATIENCE, Power, disk, network, wait_until};
 
 /// The password of the accounts that have one. Hosts cannot be reached from outside their lab.
 pub const PASSWORD: &str = "lab-password";
@@ -130,6 +130,9 @@ impl Host {
 
     /// Pulls the plug: nothing on the host gets to shut down.
     pub fn power_off(&self) -> Result<()> {
+        if self.power_supply().pid().is_some() {
+            self.note_power(Power::Off)?;
+        }
         self.power_supply().kill()?;
         self.remove_container()
     }

@@ -125,12 +125,16 @@ impl Daemon {
     }
 
     fn stop_with(&self, signal: Signal) -> Result<()> {
+        self.signal(signal)?;
+        wait_until(&format!("{} to exit", self.name()), PATIENCE, || Ok(self.pid().is_none()))
+    }
+
+    pub fn signal(&self, signal: Signal) -> Result<()> {
         let Some(group) = self.pid().and_then(|pid| Pid::from_raw(pid.cast_signed())) else { return Ok(()) };
         match kill_process_group(group, signal) {
-            Ok(()) | Err(rustix::io::Errno::SRCH) => {}
-            Err(error) => return Err(error).with_context(|| format!("cannot kill {}", self.name())),
+            Ok(()) | Err(rustix::io::Errno::SRCH) => Ok(()),
+            Err(error) => Err(error).with_context(|| format!("cannot signal {}", self.name())),
         }
-        wait_until(&format!("{} to exit", self.name()), PATIENCE, || Ok(self.pid().is_none()))
     }
 
     pub fn log(&self) -> String {

@@ -21,6 +21,8 @@ pub struct Faults {
     pub lost_replies: usize,
     pub cut_connections: usize,
     pub throttled_calls: usize,
+    /// The API server refuses what must be read or written before a machine is asked for.
+    pub hinders_creations: bool,
     /// A call to the cloud times out, and lands all the same, up to [`LATEST_CALL`] later.
     pub late_calls: usize,
     pub crashes: usize,

@@ -222,7 +222,9 @@ impl Sim {
                 self.stop(&leader);
             }
         }
-        if self.rng.percent(self.faults.throttled_calls) {
+        if self.faults.hinders_creations && matches!(task.work, CloudWork::Create(_)) {
+            self.conclude(leader, action, failure(CloudError::NotAsked(cut())));
+        } else if self.rng.percent(self.faults.throttled_calls) {
             self.conclude(leader, action, failure(CloudError::Throttled("slow down".into())));
         } else if self.rng.percent(self.faults.late_calls) {
             let delay = SignedDuration::from_secs(self.rng.below(LATEST_CALL.as_secs() as usize) as i64);

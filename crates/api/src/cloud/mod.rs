@@ -93,6 +93,8 @@ pub enum CloudError {
     Gone,
     /// It may or may not have been done, and may yet be.
     Unsure(String),
+    /// The cloud is not at fault, since the request never went out: try again later.
+    NotAsked(Reason),
 }
 
 impl CloudError {
@@ -107,6 +109,7 @@ impl CloudError {
             Self::Invalid(words) => Reason::new("CloudRefuses", words),
             Self::Gone => Reason::new("MachineGone", "the cloud no longer has the machine"),
             Self::Unsure(words) => Reason::new("CloudUnreachable", words),
+            Self::NotAsked(reason) => reason.clone(),
         }
     }
 }

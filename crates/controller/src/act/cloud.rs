@@ -7,6 +7,7 @@ use drover_api::cloud::{CloudError, Instance};
 use drover_api::names::{self, GROUP_LABEL, SCRIPTS_NAMESPACE, SYSTEM_NAMESPACE};
 use drover_api::remote::Enrolment;
 use drover_api::repair::{PowerCommand, PowerState};
+use drover_api::status::Reason;
 use drover_planner::action::{CloudAccess, CloudAnswer, CloudTask, CloudWork, Creation};
 use drover_planner::object::Id;
 use drover_providers::{Cloud, Launch};
@@ -112,8 +113,8 @@ pub(super) async fn revoke_user_data(client: &Client, instance: &str) -> Result<
 
 /// The cloud has not been asked, so no machine is in doubt.
 pub(super) fn not_asked(halt: Halt) -> CloudError {
-    CloudError::Throttled(match halt {
-        Halt::Stale => "the cluster changed just before the cloud was to be asked".into(),
-        Halt::Failed(reason) => reason.message,
+    CloudError::NotAsked(match halt {
+        Halt::Stale => Reason::new("ClusterChanged", "the cluster changed just before the cloud was to be asked"),
+        Halt::Failed(reason) => reason,
     })
 }

@@ -332,10 +332,13 @@ fn reported<'a>(view: &View<'a>, group: &str, terms: GroupTerms<'_>, host: &'a H
     })
 }
 
-/// Whether the machine was last given a revision that failed on it, and that no other node runs well.
+/// Whether the machine was last given a revision that failed on it, and that no other node runs well. On a failed disk,
+/// any revision fails.
 pub(super) fn is_to_blame<'a>(view: &View<'a>, machine: &Machine<'a>) -> bool {
     let (Some(host), Some(terms)) = (machine.host, view.group(machine.group())) else { return false };
-    let has_failed = failure(view, host).is_some() || terms.halt.is_some_and(|halt| halt.node == machine.name);
+    let has_disk = machine.report().is_none_or(|report| report.disk_failure.is_none());
+    let has_failed =
+        has_disk && (failure(view, host).is_some() || terms.halt.is_some_and(|halt| halt.node == machine.name));
     let Some(revision) = host.spec.revision.as_deref().filter(|it| has_failed && Some(*it) != terms.last_good_revision)
     else {
         return false;

@@ -208,6 +208,18 @@ fn a_machine_that_never_joins_is_deleted_after_twenty_minutes() {
 }
 
 #[test]
+fn a_fault_of_the_api_server_is_not_held_against_a_zone() {
+    let mut sim = fixed(1);
+    sim.faults.hinders_creations = true;
+    sim.resize(2);
+    sim.wait(300);
+    assert_eq!((sim.turnover(), sim.status().last_machine_failures), ((1, 0), Vec::new()));
+    sim.faults.hinders_creations = false;
+    sim.wait(90);
+    assert_eq!((sim.turnover(), sim.nodes().len()), ((2, 0), 2));
+}
+
+#[test]
 fn no_node_is_drained_while_its_cloud_denies_access() {
     let mut sim = fixed(2);
     sim.cluster.cloud.denies = true;

@@ -274,6 +274,21 @@ fn a_failed_disk_sets_its_host_aside_with_no_reboot() {
 }
 
 #[test]
+fn a_disk_that_fails_under_an_update_is_not_blamed_on_the_revision() {
+    let mut sim = fleet(2, json!({}));
+    sim.cluster.set_script(GROUP, "true");
+    while sim.cluster.open_operations().all(|it| it.phase() != Phase::Updating) {
+        sim.wait(1);
+    }
+    sim.server("host-1").has_full_disk = true;
+    sim.ail("host-1", Ailment::FailedDisk);
+    sim.wait(64 * MINUTES);
+    assert_eq!(sim.status().halt.unwrap().node, "host-1");
+    assert_eq!(sim.nodes(), ["host-2", "host-3"]);
+    assert_says(&sim.reason("host-1"), "SetAside", "read-only");
+}
+
+#[test]
 fn a_node_that_keeps_flapping_is_rebooted_and_in_the_end_replaced() {
     let mut sim = fleet(2, json!({}));
     let mut flap = |times| {

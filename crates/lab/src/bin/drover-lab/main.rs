@@ -3,6 +3,7 @@
 mod bench;
 mod demo;
 mod kubelets;
+mod soak;
 
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
@@ -41,6 +42,8 @@ enum Action {
         #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u8).range(1..=10))]
         repetitions: u8,
     },
+    /// Run all features under all faults, and check the rules
+    Soak(soak::Arguments),
     /// Run kubectl as the administrator
     #[command(disable_help_flag = true)]
     Kubectl(PassedOn),
@@ -136,6 +139,7 @@ fn run(name: &str, action: Action) -> Result<()> {
         Action::Up { hosts } => demo::start_lab(&lab, hosts),
         Action::Down => down(&lab),
         Action::Bench { parts, repetitions } => bench::run(&parts, repetitions),
+        Action::Soak(arguments) => soak::run(arguments),
         Action::TimeDrain { drainer } => bench::drains::time(drainer),
         Action::Kubectl(passed) => replace_with(running()?.kubectl().command()?.args(passed.arguments)),
         // Some of drover's commands need no cluster.

@@ -164,6 +164,7 @@ impl<'a> Turn<'_, 'a> {
         let given_up = Ok(if doubt.is_some() { deleting() } else { (InstancePhase::Failed, None) });
         let error = last.and_then(|call| Some((call.answer.as_ref().err()?, call.tries)));
         if let Some((error, tries)) = error
+            && !matches!(error, CloudError::NotAsked(_))
             && (tries >= MOST_TRIES || !matches!(error, CloudError::Throttled(_) | CloudError::Unsure(_)))
         {
             self.fail(error.reason());
@@ -174,8 +175,9 @@ impl<'a> Turn<'_, 'a> {
             if link.survey(view).is_none_or(|survey| survey.asked_at < later(since, DOUBT)) {
                 return Err(CloudWhy::CreationInDoubt.into());
             }
-            // A restart is no fault of the zone's.
-            error.into_iter().for_each(|(error, _)| self.fail(error.reason()));
+            // A restart is no fault of the zone's, nor is the API server.
+            let of_cloud = error.filter(|(error, _)| !matches!(error, CloudError::NotAsked(_)));
+            of_cloud.into_iter().for_each(|(error, _)| self.fail(error.reason()));
             return given_up;
         }
         let pool = Pool::of(view, &self.instance.spec.group).and_then(Result::ok);

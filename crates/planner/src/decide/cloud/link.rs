@@ -147,7 +147,7 @@ pub(super) fn is_due(view: &View<'_>, last: Option<&Call>, every: SignedDuration
 
 /// Whether it is worth telling, as opposed to trying again first.
 pub(super) fn is_lasting(error: &CloudError, tries: u32) -> bool {
-    tries >= 3 || !matches!(error, CloudError::Throttled(_) | CloudError::Unsure(_))
+    tries >= 3 || !matches!(error, CloudError::Throttled(_) | CloudError::Unsure(_) | CloudError::NotAsked(_))
 }
 
 pub(super) fn lasting_failure(survey: &Survey) -> Option<&CloudError> {
