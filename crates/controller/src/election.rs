@@ -1,5 +1,6 @@
 //! Who leads. The Lease only keeps controllers out of each other's way; the Gate is what stops a deposed one.
 
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use anyhow::anyhow;
@@ -28,6 +29,24 @@ pub(crate) struct Election {
     leases: Api<Lease>,
     identity: String,
     timing: Timing,
+    neglect: Neglect,
+}
+
+/// When the Lease was last found long unattended. Any write of it ends that sign, also one whose answer is lost, or whose
+/// term ends before it has taken the Gate; and an API server that has just come back is slow.
+#[derive(Clone, Default)]
+struct Neglect(Arc<Mutex<Option<Instant>>>);
+
+impl Neglect {
+    fn note(&self, spec: &LeaseSpec, clock: Timestamp, now: Instant) {
+        if spec.renew_time.as_ref().is_some_and(|renewed| clock.duration_since(renewed.0) > OUTAGE) {
+            *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Some(now);
+        }
+    }
+
+    fn is_recent(&self, now: Instant) -> bool {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).is_some_and(|at| now - at < OUTAGE.unsigned_abs())
+    }
 }
 
 /// In the proportions of Kubernetes' own controllers: 15, 10 and 2 seconds.
@@ -75,8 +94,7 @@ impl Sighting {
 }
 
 enum Standing {
-    /// With when the Lease was renewed before.
-    Holding(Option<Timestamp>),
+    Holding,
     HeldBy(String),
 }
 
@@ -85,7 +103,8 @@ impl Election {
         // Two processes on one machine, or one restarted, must not pass for each other.
         let suffix: [u8; 4] = generate(&SystemRandom::new()).map_err(|_| anyhow!("no random numbers"))?.expose();
         let identity = format!("{}_{}", rustix::system::uname().nodename().to_string_lossy(), hex::encode(suffix));
-        Ok(Self { leases: Api::namespaced(client, names::SYSTEM_NAMESPACE), identity, timing: Timing { lease } })
+        let leases = Api::namespaced(client, names::SYSTEM_NAMESPACE);
+        Ok(Self { leases, identity, timing: Timing { lease }, neglect: Neglect::default() })
     }
 
     pub(crate) fn identity(&self) -> &str {
@@ -99,9 +118,7 @@ impl Election {
         loop {
             let started = Instant::now();
             match self.try_to_hold(&mut sighting).await {
-                Ok(Standing::Holding(before)) => {
-                    return (started, before.is_some_and(|before| Timestamp::now().duration_since(before) > OUTAGE));
-                }
+                Ok(Standing::Holding) => return (started, self.neglect.is_recent(Instant::now())),
                 Ok(Standing::HeldBy(holder)) if holder != last_holder => {
                     info!("standing by: {holder} holds the Lease");
                     last_holder = holder;
@@ -124,7 +141,7 @@ impl Election {
                 (Instant::now(), self.try_to_hold(&mut Sighting::default()).await)
             };
             match timeout_at(renewed_at + self.timing.renew_deadline(), renewal).await {
-                Ok((started, Ok(Standing::Holding(_)))) => renewed_at = started,
+                Ok((started, Ok(Standing::Holding))) => renewed_at = started,
                 Ok((_, Ok(Standing::HeldBy(holder)))) => return format!("{holder} took the Lease"),
                 Ok((_, Err(Halt::Stale))) => {}
                 Ok((_, Err(Halt::Failed(failure)))) => log.note(&failure),
@@ -161,18 +178,18 @@ impl Election {
                 let lease =
                     Lease { metadata: owned(names::CONTROLLER, []), spec: Some(self.claim(LeaseSpec::default())) };
                 call("create the Lease", self.leases.create(&PostParams::default(), &lease)).await?;
-                return Ok(Standing::Holding(None));
+                return Ok(Standing::Holding);
             };
             let spec = lease.spec.take().unwrap_or_default();
+            self.neglect.note(&spec, Timestamp::now(), Instant::now());
             let rival = spec.holder_identity.as_ref().filter(|holder| !holder.is_empty() && **holder != self.identity);
             if let Some(rival) = rival
                 && !sighting.has_expired(&spec, Instant::now())
             {
                 return Ok(Standing::HeldBy(rival.clone()));
             }
-            let before = spec.renew_time.as_ref().map(|time| time.0);
             lease.spec = Some(self.claim(spec));
-            self.replace(&lease).await.map(|()| Standing::Holding(before))
+            self.replace(&lease).await.map(|()| Standing::Holding)
         };
         timeout(self.timing.try_deadline(), attempt).await.unwrap_or_else(|_| Err(late("reach the Lease")))
     }
@@ -219,6 +236,18 @@ mod tests {
             assert_eq!(sighting.time_left(start + Duration::from_secs(14)), Some(Duration::from_secs(1)));
             assert!(sighting.has_expired(&renewed_at(claimed), start + Duration::from_secs(15)));
         }
+    }
+
+    #[test]
+    fn an_outage_is_remembered_for_a_while_past_the_write_that_hides_it() {
+        let (neglect, start) = (Neglect::default(), Instant::now());
+        let clock = |second| Timestamp::from_second(second).unwrap();
+        neglect.note(&renewed_at(0), clock(40), start);
+        assert!(!neglect.is_recent(start));
+        neglect.note(&renewed_at(0), clock(41), start);
+        neglect.note(&renewed_at(41), clock(47), start + Duration::from_secs(6));
+        assert!(neglect.is_recent(start + Duration::from_secs(6)));
+        assert!(!neglect.is_recent(start + Duration::from_secs(40)));
     }
 
     #[test]

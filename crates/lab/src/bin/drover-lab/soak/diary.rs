@@ -112,7 +112,7 @@ pub struct HostState {
 impl Kind {
     /// Whether the controller's picture of the cluster may fall behind meanwhile.
     pub fn blinds(self) -> bool {
-        (Self::ControllerFrozen..=Self::ApiThrottles).contains(&self)
+        (Self::ControllerKilled..=Self::ApiThrottles).contains(&self)
     }
 }
 

@@ -17,7 +17,7 @@ use super::diary::Diary;
 pub const STEADY: &str = "steady";
 pub const METAL: &str = "metal";
 pub const ELASTIC: &str = "elastic";
-pub const MOST_MACHINES: u32 = 3;
+pub const MOST_MACHINES: u32 = 4;
 pub const MARK_FILE: &str = "/etc/soak-mark";
 const HOSTS: u8 = 5;
 /// Longer than any outage, with the restart that ends it.

@@ -4,6 +4,7 @@ use drover_lab::is_ready;
 use jiff::Timestamp;
 use serde_json::Value;
 
+use super::slots::had_joined;
 use super::{Case, Verdict, grants, has_joined, is_cordoned, seconds, slots};
 use crate::soak::audit::{items, name, text};
 use crate::soak::diary::Kind;
@@ -19,7 +20,9 @@ pub fn doubt_stops_work(case: &Case<'_>, verdict: &mut Verdict) {
         for (_, slot) in grants(before, &after.object) {
             let span = (case.known_since(write.received), write.completed);
             let is_automatic = |it: &Value| AUTOMATIC.contains(&text(&it["spec"]["cause"]));
-            if !case.operation(slot, span).is_some_and(is_automatic) || case.was_off(text(&slot["node"]), span) {
+            let node = text(&slot["node"]);
+            let is_at_stake = had_joined(case, node, span.0) && !case.was_off(node, span);
+            if !is_at_stake || !case.operation(slot, span).is_some_and(is_automatic) {
                 continue;
             }
             let covers = |freeze: &Value| {

@@ -52,18 +52,18 @@ pub fn disruptions_hold_a_slot(case: &Case<'_>, verdict: &mut Verdict) {
     }
 }
 
-/// Where the pod that a request names was last bound.
+/// Where the pod that a request names was last seen.
 pub fn node_of_pod<'a>(case: &Case<'a>, request: &Request) -> Option<&'a str> {
-    let is_binding = |it: &&Request| it.resource == "pods/binding" && it.name == request.name && it.has_succeeded();
-    let binding = case.requests.iter().filter(is_binding).rfind(|it| it.received < request.received)?;
-    binding.sent["target"]["name"].as_str()
+    let earlier = case.requests.iter().filter(|it| it.name == request.name && it.completed <= request.completed);
+    let mut of_pod = earlier.filter(|it| it.resource.starts_with("pods") && it.has_succeeded()).rev();
+    of_pod.find_map(|it| it.sent["target"]["name"].as_str().or(it.answer["spec"]["nodeName"].as_str()))
 }
 
 fn had_slot(case: &Case<'_>, node: &str, span: Span) -> bool {
     case.history.possible("gates", span).flat_map(slots).any(|slot| slot["node"] == node)
 }
 
-fn had_joined(case: &Case<'_>, node: &str, at: Timestamp) -> bool {
+pub fn had_joined(case: &Case<'_>, node: &str, at: Timestamp) -> bool {
     case.history.named("nodes", node).any(|life| life.always((at - seconds(2), at - seconds(1)), has_joined))
 }
 

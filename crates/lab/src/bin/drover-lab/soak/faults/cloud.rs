@@ -8,7 +8,7 @@ use drover_api::cloud::Owner;
 use drover_lab::CloudOperation::{self, Create};
 use drover_lab::{CloudFault, condition};
 use jiff::Timestamp;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::hosts::ready_nodes;
 use super::{Lane, await_proof};
@@ -59,11 +59,12 @@ fn grow(
     Ok(Effect::shown_by(proof))
 }
 
-/// Chaos keeps its slot for up to ten minutes until as many pods run as before, so their number is left alone meanwhile.
+/// Chaos keeps its slot for up to ten minutes until as many pods run as before, so a lower number waits for it.
 fn scale(stage: &Stage<'_>, replicas: u64) -> Result<()> {
-    let gate = stage.get("gate default")?;
-    if items(&gate["spec"]["slots"]).iter().any(|slot| text(&slot["operation"]).starts_with("chaos-elastic")) {
-        return Ok(());
+    let is_chaos = |slot: &Value| text(&slot["operation"]).starts_with("chaos-elastic");
+    let is_calm = || Ok((!items(&stage.get("gate default")?["spec"]["slots"]).iter().any(is_chaos)).then(String::new));
+    if stage.get("deployment batch")?["spec"]["replicas"].as_u64() > Some(replicas) {
+        await_proof(120, is_calm)?;
     }
     stage.patch("deployment batch", &json!({"spec": {"replicas": replicas}}))
 }
