@@ -36,9 +36,6 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(4);
 /// Well above the second that a healthy API server needs, and short enough to fail over from one that hangs.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
 const BALANCER_REST: Duration = Duration::from_secs(60);
-/// One TLS record. Each connection has four buffers, and the pool keeps it. At the library's 128 KiB, they and the holes
-/// that they leave are most of the heap.
-const BUFFER_BYTES: usize = 16 * 1024;
 
 /// The code for a token that the API server does not accept, or that may not do what was asked.
 pub const ACCESS_DENIED: &str = "AccessDenied";
@@ -72,8 +69,6 @@ impl Client {
             .https_only(true)
             .max_redirects(0)
             .http_status_as_error(false)
-            .input_buffer_size(BUFFER_BYTES)
-            .output_buffer_size(BUFFER_BYTES)
             .timeout_connect(Some(CONNECT_TIMEOUT))
             .timeout_recv_response(Some(REQUEST_TIMEOUT))
             .user_agent(format!("drover-agent/{}", crate::VERSION))

@@ -1,8 +1,8 @@
 //! Watches the cluster for the planner and carries out its actions. It decides nothing.
 //!
 //! A controller campaigns for the Lease (`election`) and then serves a `term`: `observe` turns watches into the
-//! planner's events, and `act` makes one attempt at each action that the planner answers with. Nothing outlives a
-//! term, so a new term, a new leader and a restart are all the same case.
+//! planner's events, and `act` makes one attempt at each action that the planner answers with. No state of the
+//! cluster outlives a term, so a new term, a new leader and a restart are all the same case.
 
 pub mod ssh;
 

@@ -2,10 +2,9 @@
 
 use std::collections::HashMap;
 use std::io::Read;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use drover_api::agent_store::{AgentBuild, AgentIndex, CHUNK_KEY};
-use drover_api::hash::sha256_hex;
 use drover_api::names::{HOSTS_NAMESPACE, SYSTEM_NAMESPACE};
 use drover_api::remote::{Reply, Request};
 use drover_api::ssh_credentials::{SshCredentials, SshCredentialsSpec};
@@ -14,6 +13,7 @@ use drover_planner::action::{SshReport, SshTask, SshWork};
 use flate2::read::MultiGzDecoder;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret, ServiceAccount};
 use kube::{Api, Client};
+use ring::digest::{Context, SHA256};
 use tokio::sync::{Mutex, OnceCell};
 use tokio::task::spawn_blocking;
 use tracing::warn;
@@ -46,7 +46,6 @@ impl From<Halt> for Failure {
 
 #[derive(Default)]
 pub(super) struct Remote {
-    agents: AgentCache,
     waiting: WaitingShells<RootShell>,
 }
 
@@ -79,8 +78,7 @@ impl Remote {
 
     async fn ask(&self, client: &Client, task: &SshTask, shell: &mut RootShell) -> Result<Reply, Failure> {
         let build = shell.choose(&task.agents)?;
-        let upload =
-            if shell.has(build) { Arc::default() } else { self.agents.get(client, &task.agents, build).await? };
+        let upload = if shell.has(build) { Arc::default() } else { AGENTS.get(client, &task.agents, build).await? };
         let mut send = async |request| shell.run(&request, build, &upload).await.map_err(Failure::Host);
         match task.work.clone() {
             SshWork::Inspect { api } => send(Request::Inspect { api }).await,
@@ -140,6 +138,9 @@ async fn read_login(client: &Client, name: &str) -> Result<(SshCredentialsSpec, 
 
 type Gzipped = Arc<[u8]>;
 
+/// It outlives a term, which is safe for what a digest names. The allocator would keep each term's copy resident.
+static AGENTS: LazyLock<AgentCache> = LazyLock::new(AgentCache::default);
+
 /// Gzipped agents by digest, each fetched once however many hosts wait for it.
 #[derive(Default)]
 struct AgentCache(Mutex<HashMap<String, Arc<OnceCell<Gzipped>>>>);
@@ -172,13 +173,21 @@ async fn fetch(client: &Client, build: &AgentBuild) -> Result<Gzipped, Failure> 
 }
 
 fn is_build(gzipped: &[u8], build: &AgentBuild) -> bool {
-    let mut program = Vec::new();
-    let unpacked = MultiGzDecoder::new(gzipped).take(build.size.saturating_add(1)).read_to_end(&mut program);
-    unpacked.is_ok() && sha256_hex(&program) == build.sha256
+    let mut program = MultiGzDecoder::new(gzipped).take(build.size.saturating_add(1));
+    let (mut digest, mut piece) = (Context::new(&SHA256), [0; 16 * 1024]);
+    loop {
+        match program.read(&mut piece) {
+            Ok(0) => return hex::encode(digest.finish()) == build.sha256,
+            Ok(length) => digest.update(&piece[..length]),
+            Err(_) => return false,
+        }
+    }
 }
 
 #[cfg(test)]
 mod tests {
+    use drover_api::hash::sha256_hex;
+
     use super::*;
 
     #[test]
