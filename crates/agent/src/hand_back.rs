@@ -72,7 +72,7 @@ pub fn by_hand(order: &HandBackOrder) -> Result<()> {
 pub fn report(client: &Client, state: &State, answer: &HandBackAnswer) -> Result<()> {
     let host = client.observe_host(&state.node_name)?.host.filter(|host| host.spec.identity.join_id == state.join_id);
     host.map_or(Ok(()), |mut host| {
-        let status = HostStatus { hand_back: Some(answer.clone()), ..host.status.clone().unwrap_or_default() };
+        let status = HostStatus { hand_back: Some(answer.clone().into()), ..host.status.clone().unwrap_or_default() };
         client.replace_status(&mut host, status)
     })
 }

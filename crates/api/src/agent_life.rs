@@ -23,7 +23,7 @@ pub struct AgentProgram {
     pub sha256: String,
     /// The last upgrade that was tried and given up.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub refused: Option<RefusedUpgrade>,
+    pub refused: Option<Box<RefusedUpgrade>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -1,4 +1,6 @@
 //! Host: what the controller wants of one agent, and what that agent reports.
+//!
+//! The controller holds one for each node, so what is seldom set is boxed.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -64,16 +66,16 @@ pub struct HostSpec {
     pub restart_after_seconds: Option<i64>,
     /// What a repair asks of the agent.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub rescue: Option<RescueOrder>,
+    pub rescue: Option<Box<RescueOrder>>,
     /// Repair has given the node up, so it does not count towards its group's size until it is well.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub given_up: Option<GivenUp>,
     /// Tells the agent to replace itself.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub upgrade: Option<UpgradeOrder>,
+    pub upgrade: Option<Box<UpgradeOrder>>,
     /// `drover uninstall` tells the agent to leave the node able to run alone, and to remove itself.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub hand_back: Option<HandBackOrder>,
+    pub hand_back: Option<Box<HandBackOrder>>,
     /// The ID of the status's `ahead`, once `drover resume` has covered it. The agent then follows this spec again.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub resumed: Option<Box<str>>,
@@ -125,7 +127,7 @@ pub struct RunOrder {
     pub boot_id: Option<String>,
     /// For an Update: packages to upgrade before the steps.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub patch: Option<PatchOrder>,
+    pub patch: Option<Box<PatchOrder>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -247,7 +249,7 @@ pub struct Identity {
     pub keeps_kubelet: bool,
     /// How the machine is reached by SSH, if it is.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub instance: Option<InstanceLink>,
+    pub instance: Option<Box<InstanceLink>>,
     /// The cloud machine, if drover made it. Its Instance is restored from this.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub machine: Option<Box<crate::cloud::MachineLink>>,
@@ -298,7 +300,7 @@ pub struct HostStatus {
     pub pending_disruption: Option<Reason>,
     /// What was last found changed by someone else, and was undone.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub drift: Option<Drift>,
+    pub drift: Option<Box<Drift>>,
     /// A digest of the spec's grants, once all other access is gone.
     #[serde(rename = "grantsID", skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 16))]
@@ -335,7 +337,7 @@ pub struct HostStatus {
     pub agent: Option<AgentProgram>,
     /// The answer to the spec's handBack.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub hand_back: Option<HandBackAnswer>,
+    pub hand_back: Option<Box<HandBackAnswer>>,
     /// The last round of patching that the host has had.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 63))]
@@ -350,14 +352,14 @@ pub struct HostStatus {
     pub serial: Option<String>,
     /// The answer to the spec's rescue.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub rescue: Option<RescueAnswer>,
+    pub rescue: Option<Box<RescueAnswer>>,
     /// What is wrong with the disk that the node writes to.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 1000))]
     pub disk_failure: Option<String>,
     /// The last time that the agent restarted a dead or hung service.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub last_restart: Option<ServiceRestart>,
+    pub last_restart: Option<Box<ServiceRestart>>,
     /// Changes with every boot.
     #[serde(rename = "bootID", skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 63))]

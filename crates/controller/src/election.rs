@@ -1,30 +1,27 @@
 //! Who leads. The Lease only keeps controllers out of each other's way; the Gate is what stops a deposed one.
 
-use std::cmp::Ordering;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use anyhow::anyhow;
 use drover_api::names;
 use drover_api::status::Reason;
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use kube::api::PostParams;
 use kube::{Api, Client};
 use ring::rand::{SystemRandom, generate};
-use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tracing::{info, warn};
 
 use crate::backoff::FailureLog;
 use crate::call::{Halt, call, timed_out};
+use crate::lease_history::History;
 use crate::resource::owned;
 
 /// Shutdown must not hang on an API server that is away; the Lease then simply runs out.
 const RELEASE_DEADLINE: Duration = Duration::from_secs(2);
-/// Longer than a hand-over takes, and shorter than it takes Kubernetes to give up on nodes that cannot reach it.
-const OUTAGE: SignedDuration = SignedDuration::from_secs(40);
 
 #[derive(Clone)]
 pub(crate) struct Election {
@@ -32,29 +29,6 @@ pub(crate) struct Election {
     identity: String,
     timing: Timing,
     history: Arc<Mutex<History>>,
-}
-
-/// The Lease is written every few seconds and always read fresh, so its version falls only if etcd is restored.
-#[derive(Default)]
-struct History {
-    version: u64,
-    restores: u32,
-    /// Until the Gate says so.
-    has_gone_back: bool,
-}
-
-impl History {
-    /// A version that is no number tells nothing.
-    fn note(&mut self, lease: &Lease, own_identity: &str) {
-        let Some(version) = lease.metadata.resource_version.as_ref().and_then(|it| it.parse().ok()) else { return };
-        let holder = lease.spec.as_ref().and_then(|spec| spec.holder_identity.as_deref());
-        match std::mem::replace(&mut self.version, version).cmp(&version) {
-            Ordering::Greater => (self.restores, self.has_gone_back) = (self.restores.wrapping_add(1), true),
-            // Another leads the restored cluster. By the time that this one does, the news is old.
-            Ordering::Less if holder != Some(own_identity) => self.has_gone_back = false,
-            _ => {}
-        }
-    }
 }
 
 /// In the proportions of Kubernetes' own controllers: 15, 10 and 2 seconds.
@@ -102,8 +76,7 @@ impl Sighting {
 }
 
 enum Standing {
-    /// With when the Lease was renewed before.
-    Holding(Option<Timestamp>),
+    Holding,
     HeldBy(String),
 }
 
@@ -120,12 +93,16 @@ impl Election {
         &self.identity
     }
 
-    pub(crate) async fn has_seen_restore(&self) -> bool {
-        self.history.lock().await.has_gone_back
+    fn history(&self) -> MutexGuard<'_, History> {
+        self.history.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(crate) async fn forget_restore(&self) {
-        self.history.lock().await.has_gone_back = false;
+    pub(crate) fn has_seen_restore(&self) -> bool {
+        self.history().has_gone_back
+    }
+
+    pub(crate) fn forget_restore(&self) {
+        self.history().has_gone_back = false;
     }
 
     /// Waits until the Lease is ours, and returns a moment before the write that made it so, and whether it had long
@@ -135,9 +112,7 @@ impl Election {
         loop {
             let started = Instant::now();
             match self.try_to_hold(&mut sighting).await {
-                Ok(Standing::Holding(before)) => {
-                    return (started, before.is_some_and(|before| Timestamp::now().duration_since(before) > OUTAGE));
-                }
+                Ok(Standing::Holding) => return (started, self.history().was_just_neglected(Instant::now())),
                 Ok(Standing::HeldBy(holder)) if holder != last_holder => {
                     info!("standing by: {holder} holds the Lease");
                     last_holder = holder;
@@ -153,15 +128,15 @@ impl Election {
 
     /// Renews the Lease for as long as it can, and then says why it could not.
     pub(crate) async fn keep(self, mut renewed_at: Instant) -> String {
-        let (mut log, restores) = (FailureLog::default(), self.history.lock().await.restores);
+        let (mut log, restores) = (FailureLog::default(), self.history().restores);
         // The term's watches would go on from versions that the restored etcd has not reached, and show nothing.
-        while self.history.lock().await.restores == restores {
+        while self.history().restores == restores {
             let renewal = async {
                 sleep(self.timing.retry_period()).await;
                 (Instant::now(), self.try_to_hold(&mut Sighting::default()).await)
             };
             match timeout_at(renewed_at + self.timing.renew_deadline(), renewal).await {
-                Ok((started, Ok(Standing::Holding(_)))) => renewed_at = started,
+                Ok((started, Ok(Standing::Holding))) => renewed_at = started,
                 Ok((_, Ok(Standing::HeldBy(holder)))) => return format!("{holder} took the Lease"),
                 Ok((_, Err(Halt::Stale))) => {}
                 Ok((_, Err(Halt::Failed(failure)))) => log.note(&failure),
@@ -199,7 +174,7 @@ impl Election {
                 let lease =
                     Lease { metadata: owned(names::CONTROLLER, []), spec: Some(self.claim(LeaseSpec::default())) };
                 call("create the Lease", self.leases.create(&PostParams::default(), &lease)).await?;
-                return Ok(Standing::Holding(None));
+                return Ok(Standing::Holding);
             };
             let spec = lease.spec.take().unwrap_or_default();
             let rival = spec.holder_identity.as_ref().filter(|holder| !holder.is_empty() && **holder != self.identity);
@@ -208,9 +183,8 @@ impl Election {
             {
                 return Ok(Standing::HeldBy(rival.clone()));
             }
-            let before = spec.renew_time.as_ref().map(|time| time.0);
             lease.spec = Some(self.claim(spec));
-            self.replace(&lease).await.map(|()| Standing::Holding(before))
+            self.replace(&lease).await.map(|()| Standing::Holding)
         };
         timeout(self.timing.try_deadline(), attempt).await.unwrap_or_else(|_| Err(late("reach the Lease")))
     }
@@ -228,7 +202,7 @@ impl Election {
     async fn read(&self) -> Result<Option<Lease>, Halt> {
         let lease = call("read the Lease", self.leases.get_opt(names::CONTROLLER)).await?;
         if let Some(lease) = &lease {
-            self.history.lock().await.note(lease, &self.identity);
+            self.history().note(lease, &self.identity, Timestamp::now(), Instant::now());
         }
         Ok(lease)
     }
@@ -261,21 +235,6 @@ mod tests {
             assert_eq!(sighting.time_left(start + Duration::from_secs(14)), Some(Duration::from_secs(1)));
             assert!(sighting.has_expired(&renewed_at(claimed), start + Duration::from_secs(15)));
         }
-    }
-
-    #[test]
-    fn only_a_falling_version_is_a_restore_and_a_standby_leaves_it_to_the_leader() {
-        let mut history = History::default();
-        let mut note = |version: &str, holder: &str| {
-            let spec = Some(LeaseSpec { holder_identity: Some(holder.into()), ..LeaseSpec::default() });
-            let mut lease = Lease { spec, ..Lease::default() };
-            lease.metadata.resource_version = Some(version.into());
-            history.note(&lease, "me");
-            history.has_gone_back
-        };
-        assert!(!note("9", "me") && !note("10", "me") && !note("opaque", "me"));
-        assert!(note("7", "other") && note("7", "other") && note("8", "me"));
-        assert!(!note("9", "other"));
     }
 
     #[test]

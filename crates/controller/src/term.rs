@@ -42,7 +42,7 @@ pub(crate) async fn serve(
 ) -> String {
     // The order matters: what is listed from here on includes all that the last leader was allowed to write.
     let leader = take_gate(&client, election, follows_outage).await;
-    election.forget_restore().await;
+    election.forget_restore();
     info!("leading, in epoch {}", leader.epoch);
     let began = Instant::now();
     let (sender, mut events) = mpsc::channel(EVENT_QUEUE);
@@ -176,7 +176,7 @@ async fn try_to_take_gate(client: &Client, election: &Election, follows_outage: 
     if let Some(gate) = gate {
         let mut spec = GateSpec { leader: leader.clone(), ..gate.spec };
         spec.freezes.extend(follows_outage.then(|| Freeze::after_outage(Timestamp::now())));
-        if election.has_seen_restore().await {
+        if election.has_seen_restore() {
             spec.pause_for_restore("the controller's Lease has gone back", Timestamp::now());
         }
         act::set_field(client, Kind::Gate, &Id::from(&gate.metadata), "/spec", &spec).await?;

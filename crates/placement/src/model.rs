@@ -18,6 +18,11 @@ pub struct Model<'a> {
 }
 
 impl<'a> Model<'a> {
+    /// Growing step by step would take twice the memory.
+    pub fn with_room_for(nodes: usize) -> Self {
+        Self { nodes: Vec::with_capacity(nodes), ..Self::default() }
+    }
+
     pub fn add_namespace(&mut self, name: &'a str, labels: &'a BTreeMap<String, String>) {
         self.census.add_namespace(name, labels);
     }

@@ -95,6 +95,9 @@ impl<'a> Node<'a> {
     pub fn admit(&mut self, resident: Resident<'a>) {
         self.free.take(resident.shape.requests());
         self.ports.extend(&resident.shape.ports);
+        if self.residents.len() == self.residents.capacity() {
+            self.residents.reserve_exact(2 + self.residents.len() / 4);
+        }
         self.residents.push(resident);
     }
 

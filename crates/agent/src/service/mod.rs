@@ -108,7 +108,7 @@ struct Service {
     duties: Duties,
     repairs: Repairs,
     succession: Succession,
-    hand_back: Option<HandBackAnswer>,
+    hand_back: Option<Box<HandBackAnswer>>,
     reports: Pacing,
     next_renewal_attempt: Instant,
     /// It is not installed yet, and starts no work on the host.
@@ -165,7 +165,7 @@ pub fn run(is_on_trial: bool) -> Result<()> {
                 }
                 Event::SlowStep(step) => service.runs.note_step(step),
                 Event::RunEnded(report) => service.runs.note_end(report),
-                Event::Restarted(restart) => service.repairs.last_restart = Some(restart),
+                Event::Restarted(restart) => service.repairs.last_restart = Some(restart.into()),
                 Event::Fetched(outcome) => service.succession.note_fetched(outcome),
             }
         }
@@ -257,7 +257,7 @@ impl Service {
     /// Returns whether the agent is gone. A failure is the order's answer.
     fn try_to_leave(&mut self, host: &Host, state: &State) -> bool {
         let is_new = |order: &_| self.hand_back.as_ref().map(|answer| &answer.id) != Some(order);
-        let Some(order) = host.spec.hand_back.clone().filter(|order| is_new(&order.id)) else { return false };
+        let Some(order) = host.spec.hand_back.as_deref().cloned().filter(|order| is_new(&order.id)) else { return false };
         self.repairs.stand_down();
         info!("handing this node back");
         let answer = hand_back::hand_back(state, &order).unwrap_or_else(|failure| {
@@ -268,7 +268,7 @@ impl Service {
         if is_gone {
             say_farewell("this node is handed back", || hand_back::report(&self.client, state, &answer));
         }
-        self.hand_back = Some(answer);
+        self.hand_back = Some(answer.into());
         is_gone
     }
 

@@ -19,7 +19,7 @@ pub struct Repairs {
     answer: Option<RescueAnswer>,
     /// The ID of the order for which this boot has been told to end.
     rebooted_for: Option<String>,
-    pub last_restart: Option<ServiceRestart>,
+    pub last_restart: Option<Box<ServiceRestart>>,
 }
 
 impl Repairs {
@@ -48,7 +48,7 @@ impl Repairs {
 
     pub fn follow(&mut self, spec: &HostSpec, earlier: Option<&HostStatus>, runs: &Runs) -> Result<()> {
         self.last_restart = self.last_restart.take().or_else(|| earlier?.last_restart.clone());
-        self.answer = self.answer.take().or_else(|| earlier?.rescue.clone());
+        self.answer = self.answer.take().or_else(|| earlier?.rescue.as_deref().cloned());
         self.answer.take_if(|answer| spec.rescue.as_ref().is_none_or(|order| order.id != answer.id));
         let Some(order) = &spec.rescue else { return Ok(()) };
         if self.answer.is_none() {
@@ -64,7 +64,7 @@ impl Repairs {
     }
 
     pub fn describe(&self, status: HostStatus) -> HostStatus {
-        let (serial, rescue, last_restart) = (self.serial.clone(), self.answer.clone(), self.last_restart.clone());
+        let (serial, rescue, last_restart) = (self.serial.clone(), self.answer.clone().map(Box::new), self.last_restart.clone());
         HostStatus { serial, rescue, last_restart, disk_failure: rescue::disk_failure(), ..status }
     }
 }

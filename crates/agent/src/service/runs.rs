@@ -68,7 +68,7 @@ pub struct Runs {
     has_recalled: bool,
     answer: Option<RunAnswer>,
     failure: Option<(Source, Failure)>,
-    drift: Option<Drift>,
+    drift: Option<Box<Drift>>,
     put_off: Option<Reason>,
     retry: Option<Retry>,
     surveys: Surveys,
@@ -162,7 +162,7 @@ impl Runs {
             group: spec.group.clone(),
             identity: spec.identity.clone(),
             grants: spec.grants.as_deref().cloned(),
-            patch: spec.run.as_ref().filter(|_| run.order.is_some()).and_then(|order| order.patch.clone()),
+            patch: spec.run.as_ref().filter(|_| run.order.is_some()).and_then(|order| order.patch.as_deref().cloned()),
             approval: run.order.clone().filter(|_| spec.run.as_ref().is_some_and(|order| order.may_disrupt)),
         };
         self.surveys.fingerprint = self.record.as_ref().map(watched);
@@ -217,7 +217,7 @@ impl Runs {
         surveys.due_at = now + jitter(SURVEY_PERIOD);
         if !report.drift.is_empty() {
             let changes = report.drift.iter().take(MOST_NOTES).map(|it| Reason::new("", it).message).collect();
-            self.drift = Some(Drift { found_at: time(Timestamp::now()), changes });
+            self.drift = Some(Box::new(Drift { found_at: time(Timestamp::now()), changes }));
         }
         if let Some(id) = run.order.clone() {
             self.answer(id, report.failure.as_ref());

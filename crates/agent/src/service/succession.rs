@@ -26,7 +26,7 @@ impl Succession {
     pub fn new() -> Result<Self> {
         let sha256 = digest_of(Path::new(PROGRAM_PATH))?.unwrap_or_default();
         let program =
-            AgentProgram { architecture: platform::architecture()?.into(), sha256, refused: upgrade::refused() };
+            AgentProgram { architecture: platform::architecture()?.into(), sha256, refused: upgrade::refused().map(Box::new) };
         Ok(Self { program, is_fetching: false, fetched: None, retries: Pacing::new(API_RETRY) })
     }
 
@@ -35,7 +35,7 @@ impl Succession {
         let is_open = |order: &&UpgradeOrder| {
             order.sha256 != self.program.sha256 && self.program.refused.as_ref().is_none_or(|it| it.id != order.id)
         };
-        let Some(order) = spec.upgrade.as_ref().filter(is_open).cloned() else { return Ok(None) };
+        let Some(order) = spec.upgrade.as_deref().filter(is_open).cloned() else { return Ok(None) };
         if self.fetched.as_ref() == Some(&order) {
             return Ok(Some(order));
         }
@@ -50,7 +50,7 @@ impl Succession {
     }
 
     pub fn note_fetched(&mut self, outcome: Result<UpgradeOrder>) {
-        (self.is_fetching, self.program.refused) = (false, upgrade::refused());
+        (self.is_fetching, self.program.refused) = (false, upgrade::refused().map(Box::new));
         self.fetched = self.retries.attempt(|| outcome);
     }
 }

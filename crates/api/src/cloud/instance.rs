@@ -76,7 +76,7 @@ pub struct InstanceStatus {
     pub reason: Option<Reason>,
     /// Why it never became a node.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub failure: Option<InstanceFailure>,
+    pub failure: Option<Box<InstanceFailure>>,
     /// Since when its pods have fitted on other nodes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unneeded_since: Option<Time>,
@@ -147,7 +147,7 @@ impl Instance {
     }
 
     pub fn failure(&self) -> Option<&InstanceFailure> {
-        self.status.as_ref()?.failure.as_ref()
+        self.status.as_ref()?.failure.as_deref()
     }
 }
 

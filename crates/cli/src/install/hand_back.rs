@@ -52,7 +52,7 @@ pub(super) async fn hosts(client: &Client) -> Result<Vec<Host>> {
 }
 
 pub(super) fn farewell(host: &Host) -> Option<&HandBackAnswer> {
-    host.status.as_ref()?.hand_back.as_ref().filter(|answer| answer.failure.is_none())
+    host.status.as_ref()?.hand_back.as_deref().filter(|answer| answer.failure.is_none())
 }
 
 pub(super) fn plan(hosts: &[Host]) -> Option<String> {
@@ -133,12 +133,12 @@ async fn ask(client: &Client, name: &str, order: &HandBackOrder, patience: Durat
     };
     let answer = loop {
         let Some(host) = call_if_present(format!("read Host {name}"), hosts.get(name)).await? else { break None };
-        let answer = host.status.and_then(|status| status.hand_back).filter(|answer| answer.id == order.id);
+        let answer = host.status.and_then(|status| Some(*status.hand_back?)).filter(|answer| answer.id == order.id);
         if answer.is_some() || started.elapsed() > patience {
             break answer;
         }
         // A controller takes the order back for as long as it runs.
-        if host.spec.hand_back.as_ref() != Some(order) {
+        if host.spec.hand_back.as_deref() != Some(order) {
             set_order(json!({"id": order.id, "apiEndpoint": order.api_endpoint, "selfSigned": order.self_signed}))
                 .await?;
         }

@@ -8,6 +8,7 @@ use std::time::Duration;
 use drover_planner::Event;
 use drover_planner::object::{Kind, Object};
 use futures::AsyncBufRead;
+use http::header::{CONNECTION, HeaderValue};
 use kube::Client;
 use kube::api::{ListParams, WatchParams};
 use kube::core::{Request, Status};
@@ -123,10 +124,14 @@ impl Watch {
         let (field_selector, label_selector) = (self.fields.clone(), self.labels.clone());
         let mut params = ListParams { field_selector, label_selector, limit: Some(PAGE_SIZE), ..ListParams::default() };
         loop {
-            let request = match feed.is_metadata_only {
+            let mut request = match feed.is_metadata_only {
                 true => feed.request.list_metadata(&params),
                 false => feed.request.list(&params),
             };
+            if let (Ok(request), Some(_)) = (&mut request, &params.continue_token) {
+                // A connection that has carried a long list would keep its half-megabyte buffer for as long as it is used.
+                request.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+            }
             let page = async { self.read_page(&feed.decode, &mut open(feed, request, Duration::ZERO).await?).await };
             let end = timeout(PAGE_DEADLINE, page).await.map_err(|_| Break::TimedOut)??;
             if end.next_page.is_empty() {

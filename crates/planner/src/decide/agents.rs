@@ -53,7 +53,7 @@ impl<'a> Upgrade<'a> {
 
     pub fn progress(&self, group: &str) -> Option<Why> {
         let nodes: Names = self.behind.iter().map(|(host, _)| name(&host.metadata)).collect();
-        let told = self.behind.iter().filter(|(host, order)| host.spec.upgrade.as_ref() == Some(order));
+        let told = self.behind.iter().filter(|(host, order)| host.spec.upgrade.as_deref() == Some(order));
         let told: Names = told.map(|(host, _)| name(&host.metadata)).collect();
         let wave = (!told.is_empty()).then(|| {
             format!(". The next wave waits for {told}; if this lasts, start drover-agent there, or `drover hold` them")
@@ -74,10 +74,10 @@ impl<'a> Upgrade<'a> {
                 && !view.is_excused(machine.name)
         };
         let (ordered, waiting): (Vec<_>, Vec<_>) = (self.behind.iter().filter(|(host, _)| can_answer(host)))
-            .partition(|(host, order)| host.spec.upgrade.as_ref() == Some(order));
+            .partition(|(host, order)| host.spec.upgrade.as_deref() == Some(order));
         let room = self.current.clamp(1, LARGEST_WAVE).saturating_sub(ordered.len());
         let give = |(host, order): &(&Host, UpgradeOrder)| {
-            let spec = HostSpec { upgrade: Some(order.clone()), ..host.spec.clone() };
+            let spec = HostSpec { upgrade: Some(order.clone().into()), ..host.spec.clone() };
             Action::new(Effect::UpdateHost(Id::from(&host.metadata), Box::new(spec)))
         };
         waiting.into_iter().take(room).map(give).collect()

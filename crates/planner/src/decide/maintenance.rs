@@ -173,7 +173,7 @@ fn order(view: &View<'_>, operation: &Operation, machine: &Machine<'_>, host: &H
     let plain =
         RunOrder { operation: Some(id.name), ..RunOrder::new(id.uid, RunKind::Update, time(view.stamp()), retry) };
     let spec = if operation.is_update() {
-        let patch = patching::round(view, machine.group()).filter(|_| operation.spec.cause == Cause::Patch);
+        let patch = patching::round(view, machine.group()).filter(|_| operation.spec.cause == Cause::Patch).map(Box::new);
         let run = Some(RunOrder { may_disrupt: operation.spec.disrupts, patch, ..plain });
         let is_repair = operation.spec.disrupts && operation.spec.cause != Cause::NewRevision;
         let disrupted_at = is_repair.then(|| time(view.stamp())).or(host.spec.disrupted_at.clone());

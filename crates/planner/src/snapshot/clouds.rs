@@ -6,6 +6,7 @@ use std::collections::btree_map::Entry;
 
 use drover_api::cloud::{CloudError, CloudMachine, InstancePhase, MachineId, Owner};
 use jiff::Timestamp;
+use smol_str::SmolStr;
 
 use super::Snapshot;
 use crate::action::{CloudAnswer, CloudTask, CloudWork, Target};
@@ -49,9 +50,9 @@ pub(crate) struct Dealings {
     /// When a request to create it last went unanswered.
     pub doubted_at: Option<Timestamp>,
     /// What the cloud has answered to a request to create it, whatever the credentials were then.
-    pub made: Option<MachineId>,
+    pub made: Option<Box<MachineId>>,
     /// The inputs with which the cloud has shown it. From then on its absence is not the cloud being late.
-    pub seen_with: Option<String>,
+    pub seen_with: Option<SmolStr>,
 }
 
 impl Snapshot {
@@ -64,9 +65,9 @@ impl Snapshot {
             let dealings = self.clouds.dealings.entry(name.clone()).or_default();
             match (&task.work, &answer) {
                 (CloudWork::Create(_), Err(CloudError::Unsure(_))) => dealings.doubted_at = Some(at),
-                (CloudWork::Create(_), Ok(CloudAnswer::Machine(Some(made)))) => dealings.made = Some(made.id.clone()),
+                (CloudWork::Create(_), Ok(CloudAnswer::Machine(Some(made)))) => dealings.made = Some(made.id.clone().into()),
                 (CloudWork::Create(_), _) | (_, Err(_) | Ok(CloudAnswer::Machine(None))) => {}
-                _ => dealings.seen_with = Some(inputs.clone()),
+                _ => dealings.seen_with = Some((&inputs).into()),
             }
         }
         let earlier = self.clouds.calls.get(&target).filter(|last| last.verb == verb && last.inputs == inputs);
@@ -105,8 +106,8 @@ impl Snapshot {
             {
                 last.remove();
             }
-            if self.clouds.dealings.get(name).is_none_or(|known| known.seen_with.as_ref() != Some(&task.inputs)) {
-                self.clouds.dealings.entry(name.clone()).or_default().seen_with = Some(task.inputs.clone());
+            if self.clouds.dealings.get(name).is_none_or(|known| known.seen_with.as_deref() != Some(&task.inputs)) {
+                self.clouds.dealings.entry(name.clone()).or_default().seen_with = Some((&task.inputs).into());
             }
         }
         let failures = if machines.is_ok() { 0 } else { failures.saturating_add(1) };

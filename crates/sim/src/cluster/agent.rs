@@ -193,7 +193,7 @@ impl Server {
         match host.spec.upgrade.clone().zip(agent.status.agent.as_mut()) {
             Some((order, program)) if order.sha256 == BROKEN_AGENT => {
                 program.refused =
-                    Some(RefusedUpgrade { id: order.id, reason: Reason::new("AgentUpgradeFailed", "it crashed") });
+                    Some(RefusedUpgrade { id: order.id, reason: Reason::new("AgentUpgradeFailed", "it crashed") }.into());
             }
             Some((order, program)) => program.sha256 = order.sha256,
             None => {}

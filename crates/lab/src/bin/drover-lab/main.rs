@@ -3,6 +3,7 @@
 mod bench;
 mod demo;
 mod kubelets;
+mod soak;
 
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
@@ -49,6 +50,8 @@ enum Action {
         #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u8).range(1..=10))]
         repetitions: u8,
     },
+    /// Run all features under all faults, and check the rules
+    Soak(soak::Arguments),
     /// Run kubectl as the administrator
     #[command(disable_help_flag = true)]
     Kubectl(PassedOn),
@@ -147,6 +150,7 @@ fn run(name: &str, action: Action) -> Result<()> {
         Action::Fleet { nodes, stages, repetitions } => {
             bench::scale::run_stages(&running()?, nodes, &stages, repetitions)
         }
+        Action::Soak(arguments) => soak::run(arguments),
         Action::TimeDrain { drainer } => bench::drains::time(drainer),
         Action::Kubectl(passed) => replace_with(running()?.kubectl().command()?.args(passed.arguments)),
         // Some of drover's commands need no cluster.

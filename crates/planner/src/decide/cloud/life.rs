@@ -60,7 +60,7 @@ pub(super) fn write(
         status.current_status = Some(PhaseStatus { phase, last_update_time: time(view.stamp()) });
         // The next leader may never see the machine, and would take its absence for the cloud being late.
         let known = view.dealings(crate::object::name(&instance.metadata)).filter(|_| phase == InstancePhase::Deleting);
-        status.seen_with = known.and_then(|known| known.seen_with.clone()).or(status.seen_with);
+        status.seen_with = known.and_then(|known| known.seen_with.as_deref().map(String::from)).or(status.seen_with);
     }
     status.reason = why.map(Why::reason);
     status.unneeded_since.take_if(|_| phase != InstancePhase::Running);
@@ -124,7 +124,7 @@ impl<'a> Turn<'_, 'a> {
         let inputs = Pool::of(self.view, &self.instance.spec.group).and_then(Result::ok);
         let inputs = inputs.filter(|pool| pool.template == self.instance.spec.template).map(|pool| pool.inputs);
         self.status.failure =
-            Some(InstanceFailure { reason, at: time(self.view.stamp()), inputs: inputs.unwrap_or_default() });
+            Some(InstanceFailure { reason, at: time(self.view.stamp()), inputs: inputs.unwrap_or_default() }.into());
     }
 
     /// Since when a request to create it may be on its way. Only the leader that wrote the Instance knows of none.
@@ -142,7 +142,7 @@ impl<'a> Turn<'_, 'a> {
     fn made(&self, link: &Link<'a>) -> Option<MachineId> {
         let (view, name) = (self.view, self.machine.name);
         let listed = || self.doubt().and(link.listed(view, name)?.first()).map(|machine| machine.id.clone());
-        view.dealings(name).and_then(|known| known.made.clone()).or_else(listed)
+        view.dealings(name).and_then(|known| known.made.as_deref().cloned()).or_else(listed)
     }
 
     /// While a call is on its way, nothing says that there is no machine.
@@ -164,6 +164,7 @@ impl<'a> Turn<'_, 'a> {
         let given_up = Ok(if doubt.is_some() { deleting() } else { (InstancePhase::Failed, None) });
         let error = last.and_then(|call| Some((call.answer.as_ref().err()?, call.tries)));
         if let Some((error, tries)) = error
+            && !matches!(error, CloudError::NotAsked(_))
             && (tries >= MOST_TRIES || !matches!(error, CloudError::Throttled(_) | CloudError::Unsure(_)))
         {
             self.fail(error.reason());
@@ -174,8 +175,9 @@ impl<'a> Turn<'_, 'a> {
             if link.survey(view).is_none_or(|survey| survey.asked_at < later(since, DOUBT)) {
                 return Err(CloudWhy::CreationInDoubt.into());
             }
-            // A restart is no fault of the zone's.
-            error.into_iter().for_each(|(error, _)| self.fail(error.reason()));
+            // A restart is no fault of the zone's, nor is the API server.
+            let of_cloud = error.filter(|(error, _)| !matches!(error, CloudError::NotAsked(_)));
+            of_cloud.into_iter().for_each(|(error, _)| self.fail(error.reason()));
             return given_up;
         }
         let pool = Pool::of(view, &self.instance.spec.group).and_then(Result::ok);

@@ -113,8 +113,8 @@ impl<'a> Link<'a> {
     }
 
     pub(super) fn has_shown(&self, view: &View<'a>, machine: &str) -> bool {
-        let stored = view.machine(machine).and_then(|instance| instance.status.as_ref()?.seen_with.as_ref());
-        [stored, view.dealings(machine).and_then(|known| known.seen_with.as_ref())].contains(&Some(&self.digest))
+        let stored = view.machine(machine).and_then(|instance| instance.status.as_ref()?.seen_with.as_deref());
+        [stored, view.dealings(machine).and_then(|known| known.seen_with.as_deref())].contains(&Some(self.digest.as_str()))
     }
 
     /// Whether a call of this kind and the list agree that the machine is gone, and the cloud is not merely late.
@@ -147,7 +147,7 @@ pub(super) fn is_due(view: &View<'_>, last: Option<&Call>, every: SignedDuration
 
 /// Whether it is worth telling, as opposed to trying again first.
 pub(super) fn is_lasting(error: &CloudError, tries: u32) -> bool {
-    tries >= 3 || !matches!(error, CloudError::Throttled(_) | CloudError::Unsure(_))
+    tries >= 3 || !matches!(error, CloudError::Throttled(_) | CloudError::Unsure(_) | CloudError::NotAsked(_))
 }
 
 pub(super) fn lasting_failure(survey: &Survey) -> Option<&CloudError> {

@@ -33,7 +33,7 @@ pub(super) struct Picture<'a> {
 
 impl<'a> Picture<'a> {
     pub fn of(view: &View<'a>, holdings: &[Holding<'a>]) -> Self {
-        let mut model = Model::default();
+        let mut model = Model::with_room_for(view.nodes().count());
         view.all::<Namespace>(Kind::Namespace).for_each(|it| model.add_namespace(&it.name, &it.labels));
         view.all::<DaemonSet>(Kind::DaemonSet).for_each(|set| model.add_daemon_set(&set.shape));
         for volume in view.all::<Volume>(Kind::Volume) {

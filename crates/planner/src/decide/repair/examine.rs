@@ -37,7 +37,7 @@ pub(super) fn round(operation: &Operation, record: &RepairRecord) -> String {
 
 impl<'a> Turn<'_, 'a> {
     pub(super) fn agent_answer(&self) -> Option<&'a RescueAnswer> {
-        self.machine.report()?.rescue.as_ref().filter(|answer| answer.id == round(self.operation, &self.record))
+        self.machine.report()?.rescue.as_deref().filter(|answer| answer.id == round(self.operation, &self.record))
     }
 
     /// Returns the report, or else the task.
