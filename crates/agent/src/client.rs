@@ -4,7 +4,7 @@
 //! only size, which every host pays in memory and every SSH request in upload time.
 
 use std::cell::Cell;
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Read};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -35,6 +35,8 @@ const SIGNING_REQUESTS: &str = "/apis/certificates.k8s.io/v1/certificatesigningr
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(4);
 /// Well above the second that a healthy API server needs, and short enough to fail over from one that hangs.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
+/// Of one answer, or one event of a watch. An API server stores no object of half that size.
+const ANSWER_LIMIT_BYTES: u64 = 10 << 20;
 const BALANCER_REST: Duration = Duration::from_secs(60);
 
 /// The code for a token that the API server does not accept, or that may not do what was asked.
@@ -249,7 +251,8 @@ impl Client {
 
     fn call<T: DeserializeOwned>(&self, method: Method, path: &str, body: Option<Value>) -> Result<T> {
         let mut answer = accept(self.send(method, path, body, REQUEST_TIMEOUT)?)?;
-        let json = answer.read_to_vec().map_err(|error| unreachable(&[format!("{}: {error}", self.endpoint())]))?;
+        let json = answer.with_config().limit(ANSWER_LIMIT_BYTES).read_to_vec();
+        let json = json.map_err(|error| unreachable(&[format!("{}: {error}", self.endpoint())]))?;
         serde_json::from_slice(&json)
             .map_err(|error| Failure::new("ApiError", format!("cannot read the answer for {path}: {error}")))
     }
@@ -316,16 +319,21 @@ struct Version {
     resource_version: String,
 }
 
-fn read_events(stream: impl BufRead, version: &mut String) -> Result<bool> {
-    for line in stream.lines() {
-        let event: Value = serde_json::from_str(&line.map_err(watch_ended)?).map_err(watch_ended)?;
+fn read_events(mut stream: impl BufRead, version: &mut String) -> Result<bool> {
+    loop {
+        let mut line = Vec::new();
+        match (&mut stream).take(ANSWER_LIMIT_BYTES).read_until(b'\n', &mut line).map_err(watch_ended)? as u64 {
+            0 => return Ok(false),
+            ANSWER_LIMIT_BYTES => return Err(watch_ended(format!("an event has {ANSWER_LIMIT_BYTES} bytes or more"))),
+            _ => {}
+        }
+        let event: Value = serde_json::from_slice(&line).map_err(watch_ended)?;
         match (event["type"].as_str(), Version::deserialize(&event["object"]["metadata"])) {
             (Some("BOOKMARK"), Ok(bookmark)) => *version = bookmark.resource_version,
             (Some("ADDED" | "MODIFIED" | "DELETED"), _) => return Ok(true),
             _ => return Err(watch_ended(&event["object"]["message"])),
         }
     }
-    Ok(false)
 }
 
 fn watch_ended(cause: impl std::fmt::Display) -> Failure {
@@ -409,6 +417,12 @@ mod tests {
         let new = json!({"step": "c", "bootID": "b", "cleaned": true});
         assert_eq!(json!(difference(&old, &new)), json!({"step": "c", "exitCode": null, "cleaned": true}));
         assert!(difference(&old, &old).is_empty());
+    }
+
+    #[test]
+    fn an_event_without_end_ends_the_watch() {
+        let failure = read_events(BufReader::new(std::io::repeat(b' ')), &mut String::new()).unwrap_err();
+        assert!(failure.reason.message.contains("10485760 bytes or more"), "{}", failure.reason);
     }
 
     #[test]

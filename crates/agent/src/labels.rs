@@ -16,12 +16,14 @@ pub const FOLDER: &str = "/var/lib/node_labels";
 /// They are read every two seconds.
 const MOST_ENTRIES: usize = 1024;
 const FILE_LIMIT_BYTES: u64 = 64 * 1024;
+const FOLDER_LIMIT_BYTES: u64 = 1 << 20;
 /// An editor's copy would keep a label whose line has gone.
 const EDITOR_SUFFIXES: [&str; 3] = ["~", ".swp", ".swx"];
 
 pub fn read(folder: &Path) -> Result<LocalLabels> {
     let (mut found, mut visited, mut entries) = (LocalLabels::default(), BTreeSet::new(), 0);
     let mut pending: Vec<PathBuf> = vec![folder.into()];
+    let mut folder_bytes = 0;
     while let Some(path) = pending.pop() {
         entries += 1;
         if entries > MOST_ENTRIES {
@@ -39,16 +41,22 @@ pub fn read(folder: &Path) -> Result<LocalLabels> {
         } else if metadata.is_file() && !is_backup && metadata.len() > FILE_LIMIT_BYTES {
             refuse(&mut found, format!("{} is left out: it is larger than {FILE_LIMIT_BYTES} bytes", path.display()));
         } else if metadata.is_file() && !is_backup {
+            folder_bytes += metadata.len();
+            if folder_bytes > FOLDER_LIMIT_BYTES {
+                let excess = format!("{} has more than {FOLDER_LIMIT_BYTES} bytes", folder.display());
+                refuse(&mut found, format!("{excess}; {} and the rest are left out", path.display()));
+                break;
+            }
             let bytes = files::optional(fs::read(&path)).cannot("read", &path)?.unwrap_or_default();
-            parse(&path, &files::decode_text(&bytes), &mut found);
+            parse(&path, &bytes, &mut found);
         }
     }
     Ok(found)
 }
 
-/// Every host can read the result, so a line that is no label is not quoted.
-fn parse(path: &Path, text: &str, found: &mut LocalLabels) {
-    for (number, line) in (1..).zip(text.split('\n')) {
+/// Adds one file to `found`. Every host can read the result, so a line that is no label is not quoted.
+pub fn parse(path: &Path, bytes: &[u8], found: &mut LocalLabels) {
+    for (number, line) in (1..).zip(files::decode_text(bytes).split('\n')) {
         let line = line.split('#').next().unwrap_or_default().trim();
         let problem = match line.split_once('=').map(|(key, value)| (key.trim(), value.trim())) {
             None if line.is_empty() => continue,
@@ -84,7 +92,7 @@ mod tests {
 
     fn parsed(bytes: &[u8]) -> LocalLabels {
         let mut found = LocalLabels::default();
-        parse(Path::new("f"), &files::decode_text(bytes), &mut found);
+        parse(Path::new("f"), bytes, &mut found);
         found
     }
 
@@ -116,6 +124,23 @@ mod tests {
         let found = read(folder.path()).unwrap();
         assert_eq!((found.labels, found.refused.len()), ([("deep".into(), "1".into())].into(), 1));
         assert_eq!(read(&folder.path().join("none")).unwrap(), LocalLabels::default());
+    }
+
+    #[test]
+    fn too_many_labels_entries_or_bytes_are_left_out_and_named() {
+        for (file_count, padding, kept, words) in
+            [(129, 0, 128, "may have 128 labels"), (17, 65_000, 16, "more than 1048576 bytes")]
+        {
+            let folder = tempfile::tempdir().unwrap();
+            for number in 0..file_count {
+                fs::write(folder.path().join(number.to_string()), format!("k{number}=v #{:padding$}", "")).unwrap();
+            }
+            let found = read(folder.path()).unwrap();
+            assert!(found.labels.len() == kept && found.refused[0].contains(words), "{:?}", found.refused);
+        }
+        let folder = tempfile::tempdir().unwrap();
+        (0..MOST_ENTRIES).for_each(|number| fs::write(folder.path().join(number.to_string()), "").unwrap());
+        assert!(read(folder.path()).unwrap().refused[0].contains("more than 1024 entries"));
     }
 
     proptest! {

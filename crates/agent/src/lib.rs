@@ -28,7 +28,7 @@ mod upgrade;
 mod users;
 
 use std::fmt::Display;
-use std::io::{self, BufRead, Read, Write};
+use std::io::{self, BufRead, Write};
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -39,6 +39,7 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 
 use crate::failure::{Failure, FileContext, Result};
+pub use crate::labels::parse as parse_label_file;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// Room for the largest bundle in base64.
@@ -152,8 +153,16 @@ fn not_joined() -> Failure {
 
 /// One line of JSON. It holds a token, so an error does not quote it.
 fn read_input<T: DeserializeOwned>() -> Result<T> {
+    read_line(io::stdin().lock())
+}
+
+fn read_line<T: DeserializeOwned>(input: impl BufRead) -> Result<T> {
     let mut line = Vec::new();
-    io::stdin().lock().take(INPUT_LIMIT_BYTES).read_until(b'\n', &mut line).cannot("read", "standard input")?;
+    input.take(INPUT_LIMIT_BYTES).read_until(b'\n', &mut line).cannot("read", "standard input")?;
+    if line.len() as u64 == INPUT_LIMIT_BYTES {
+        let message = format!("the request has {INPUT_LIMIT_BYTES} bytes or more; list fewer certificates");
+        return Err(Failure::new("BadRequest", message));
+    }
     serde_json::from_slice(&line).map_err(|_| {
         Failure::new("BadRequest", format!("drover-agent {VERSION} cannot read its request; run drover install again"))
     })
@@ -161,4 +170,15 @@ fn read_input<T: DeserializeOwned>() -> Result<T> {
 
 fn print_line(line: impl Display) -> Result<()> {
     writeln!(io::stdout(), "{line}").cannot("write to", "standard output")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_request_without_end_is_refused() {
+        let failure = read_line::<Request>(io::BufReader::new(io::repeat(b' '))).unwrap_err();
+        assert!(failure.reason.message.contains("4194304 bytes or more"), "{}", failure.reason);
+    }
 }

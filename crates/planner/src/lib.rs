@@ -21,6 +21,7 @@ mod why;
 pub use action::{Action, Outcome};
 pub use decide::cloud::MachinePreview;
 pub use decide::preview::{Preview, PreviewedNode};
+pub use decide::window::current_or_next as current_or_next_window;
 pub use object::Event;
 pub use overview::Overview;
 pub use planner::Planner;

@@ -70,11 +70,10 @@ impl Redfish {
             let text = |field: &str| system[field].as_str().map(|text| format!("{text:.64}"));
             found = Hardware { uuid: text("UUID"), serial: text("SerialNumber") };
             matches.extend(hardware::is_same(&self.hardware, &found).then_some(system));
-        }
-        if matches.len() > 1 {
-            return Err(
-                self.fault("BMCInvalid", "has several systems that match the host; add its path to spec.bmc.address")
-            );
+            if matches.len() > 1 {
+                let problem = "has several systems that match the host; add its path to spec.bmc.address";
+                return Err(self.fault("BMCInvalid", problem));
+            }
         }
         if let Some(system) = matches.pop() {
             return Ok(system);

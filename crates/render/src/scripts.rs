@@ -10,10 +10,12 @@ use drover_api::settings::without_login;
 use drover_api::status::Reason;
 use serde_json::{Value, json};
 
-use crate::{Culprit, Fault, Inputs, cloud, selects, step};
+use crate::{Culprit, Fault, Inputs, Invalid, cloud, selects, step};
 
 /// With its weight, and a suffix while it is written, it must fit a file name.
 const LONGEST_NAME: usize = 200;
+/// For one group. The work of each is bounded, and this bounds the sum.
+const MOST_SCRIPTS: usize = 256;
 
 /// Finds what is wrong with a script for any group.
 pub fn check_script(script: &NodeGroupConfiguration) -> Result<(), Reason> {
@@ -26,9 +28,14 @@ pub fn check_script(script: &NodeGroupConfiguration) -> Result<(), Reason> {
 }
 
 pub fn steps(inputs: Inputs<'_>, limit: Duration) -> Result<Vec<Step>, Vec<Fault>> {
+    let scripts = Vec::from_iter(inputs.scripts.iter().filter(|it| selects(&it.spec.node_groups, inputs.group)));
+    if scripts.len() > MOST_SCRIPTS {
+        let problem = format!("{} NodeGroupConfigurations are for it, and the limit is {MOST_SCRIPTS}", scripts.len());
+        return Err(Invalid(format!("{problem}; combine some")).of_group(inputs));
+    }
     let context = context(inputs);
     let (mut steps, mut faults) = (Vec::new(), Vec::new());
-    for script in inputs.scripts.iter().filter(|script| selects(&script.spec.node_groups, inputs.group)) {
+    for script in scripts {
         let for_group = |error| template_error(script, &error, &format!(", for NodeGroup {}", inputs.group));
         let checked = check_script(script).and_then(|()| cloud::check(inputs, name(script), &script.spec.content));
         match checked.and_then(|()| drover_template::render(&source(script), &context).map_err(for_group)) {

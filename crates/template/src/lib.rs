@@ -76,8 +76,9 @@ fn execute(source: &str, context: &Value, meter: &Arc<Meter>) -> Result<String, 
             let [source, context] = arguments else {
                 return Err(TemplateError::Exec("tpl takes a template and a context".into()));
             };
-            let inner =
-                || execute(&source.to_string(), context, &for_tpl).map_err(|it| TemplateError::Exec(it.message));
+            let source = source.to_string();
+            for_tpl.spend_on_parsing(&source)?;
+            let inner = || execute(&source, context, &for_tpl).map_err(|it| TemplateError::Exec(it.message));
             for_tpl.keeping_line(|| for_tpl.nested(inner)).map(value::text)
         });
     for (name, body) in prepare::parse(source)? {

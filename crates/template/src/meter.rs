@@ -8,7 +8,7 @@ use gotmpl::{FuncMap, Result, TemplateError, Value, ValueFunc};
 
 use crate::{OUTPUT_LIMIT_BYTES, value};
 
-/// Called before each action, with its line. No template can spell these names.
+/// Called before each action, with its line and its size. No template can spell these names.
 pub const AT_LINE: &str = "at line";
 /// Every value passes through it.
 pub const WEIGH: &str = "weigh value";
@@ -18,9 +18,10 @@ pub const REQUIRE: &str = "require value";
 /// Some 100,000 actions, or 64 MiB of text passed around.
 const MOST_WORK: usize = 64 << 20;
 const ACTION_WORK: usize = 512;
-/// A pattern is compiled at each use.
-pub const PATTERN_WORK: usize = 64 << 10;
-const ITEM_BYTES: usize = 16;
+pub const ITEM_BYTES: usize = 16;
+/// A list with this many items is too large, so there is no use in finding more.
+pub const TOO_MANY_ITEMS: usize = OUTPUT_LIMIT_BYTES / ITEM_BYTES;
+pub const TOO_MUCH_WORK: &str = "the template does too much work; loop in the script instead";
 const DEEPEST_VALUE: usize = 64;
 const DEEPEST_INCLUDE: usize = 16;
 
@@ -35,9 +36,9 @@ impl Meter {
     pub fn functions(self: &Arc<Self>) -> FuncMap {
         let (for_lines, for_values) = (self.clone(), self.clone());
         let at_line: ValueFunc = Arc::new(move |arguments| {
-            let line = arguments.first().and_then(Value::as_int).and_then(|line| line.try_into().ok());
-            for_lines.line.store(line.unwrap_or(1), Relaxed);
-            for_lines.spend(ACTION_WORK).map(|()| value::text(""))
+            let number = |place: usize| arguments.get(place).and_then(Value::as_int).and_then(|it| it.try_into().ok());
+            for_lines.line.store(number(0).unwrap_or(1), Relaxed);
+            for_lines.spend(ACTION_WORK + number(1).unwrap_or(0)).map(|()| value::text(""))
         });
         let weigh: ValueFunc = Arc::new(move |arguments| {
             let value = arguments.first().cloned().unwrap_or(Value::Nil);
@@ -76,10 +77,16 @@ impl Meter {
     }
 
     pub fn spend(&self, work: usize) -> Result<()> {
-        if self.work.fetch_add(work, Relaxed) > MOST_WORK {
-            return Err(TemplateError::Exec("the template does too much work; loop in the script instead".into()));
+        let work = work.min(MOST_WORK + 1);
+        if self.work.fetch_add(work, Relaxed) + work > MOST_WORK {
+            return Err(TemplateError::Exec(TOO_MUCH_WORK.into()));
         }
         Ok(())
+    }
+
+    /// Before `source` is parsed, which takes far longer than passing it around.
+    pub fn spend_on_parsing(&self, source: &str) -> Result<()> {
+        self.spend(8 * ACTION_WORK + ITEM_BYTES * source.len())
     }
 }
 

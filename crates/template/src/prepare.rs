@@ -8,16 +8,21 @@ use std::mem;
 use gotmpl::TemplateError;
 use gotmpl::parse::{ActionNode, CommandNode, Expr, ListNode, Node, Number, Parser, PipeNode, Pos, SmolStr};
 
-use crate::meter::{AT_LINE, REQUIRE, WEIGH};
+use crate::meter::{AT_LINE, ITEM_BYTES, REQUIRE, WEIGH};
 use crate::{Error, MAIN, functions};
 
 /// In Sprig, these change the map that they are given.
 const CHANGING: [&str; 4] = ["set", "unset", "merge", "mergeOverwrite"];
 /// Sprig has these, but each run would give another revision.
 const UNSTEADY: [&str; 9] = ["now", "date", "ago", "rand", "uuid", "gen", "shuffle", "env", "expandenv"];
+/// The parser recurses for each `else if`, and does not count that as nesting.
+const MOST_ELSES: usize = 2000;
+/// Of a function's name that could be a slip of the finger.
+const LONGEST_NAME: usize = 64;
 
 /// Each template in `source` by name, the outer one last.
 pub fn parse(source: &str) -> Result<Vec<(SmolStr, ListNode)>, Error> {
+    check_elses(source)?;
     let (main, defined) = Parser::new(source, "{{", "}}").and_then(Parser::parse).map_err(|error| match error {
         TemplateError::Parse { line, message, .. } | TemplateError::Lex { line, message, .. } => {
             Error { line, message }
@@ -30,14 +35,24 @@ pub fn parse(source: &str) -> Result<Vec<(SmolStr, ListNode)>, Error> {
     Ok(templates)
 }
 
+fn check_elses(source: &str) -> Result<(), Error> {
+    let is_action = |at: &usize| source[..*at].trim_end().trim_end_matches('-').ends_with("{{");
+    let Some(at) = source.match_indices("else").map(|(at, _)| at).filter(is_action).nth(MOST_ELSES) else {
+        return Ok(());
+    };
+    let message = format!("a template may have {MOST_ELSES} `else` actions; look the value up in a dict instead");
+    Err(Error { line: source[..at].matches('\n').count() + 1, message })
+}
+
 fn list(body: &mut ListNode) -> Result<(), Error> {
     // The first marker makes even an empty loop cost something.
-    let nodes = mem::replace(&mut body.nodes, vec![marker(body.pos)]);
+    let text_bytes = body.nodes.iter().map(|node| if let Node::Text(it) = node { it.text.len() } else { 0 }).sum();
+    let nodes = mem::replace(&mut body.nodes, vec![marker(body.pos, text_bytes)]);
     for mut node in nodes {
         let head = match &mut node {
             Node::Action(action) => Some(&mut action.pipe),
             Node::Template(call) => {
-                body.nodes.push(marker(call.pos));
+                body.nodes.push(marker(call.pos, call.name.len()));
                 call.pipe.as_mut()
             }
             Node::If(branch) | Node::Range(branch) | Node::With(branch) => {
@@ -49,7 +64,7 @@ fn list(body: &mut ListNode) -> Result<(), Error> {
             Node::Text(_) | Node::Define(_) | Node::Break(_) | Node::Continue(_) => None,
         };
         if let Some(head) = head {
-            body.nodes.push(marker(head.pos));
+            body.nodes.push(marker(head.pos, size(head)));
             if let Some(mut assignment) = split_off_change(head) {
                 pipeline(&mut assignment, true)?;
                 body.nodes.push(Node::Action(ActionNode { pos: head.pos, pipe: assignment }));
@@ -59,6 +74,27 @@ fn list(body: &mut ListNode) -> Result<(), Error> {
         body.nodes.push(node);
     }
     Ok(())
+}
+
+/// What is spelt out in an action is worked through each time that it runs.
+fn size(pipe: &PipeNode) -> usize {
+    let arguments = pipe.commands.iter().flat_map(|command| &command.args);
+    names_size(&pipe.decl) + arguments.map(|argument| ITEM_BYTES + argument_size(argument)).sum::<usize>()
+}
+
+fn argument_size(argument: &Expr) -> usize {
+    match argument {
+        Expr::String(_, text) => text.len(),
+        Expr::Field(_, fields) => names_size(fields),
+        Expr::Variable(_, name, fields) => name.len() + names_size(fields),
+        Expr::Pipe(_, pipe) => size(pipe),
+        Expr::Chain(_, inner, fields) => argument_size(inner) + names_size(fields),
+        Expr::Dot(_) | Expr::Identifier(..) | Expr::Number(..) | Expr::Bool(..) | Expr::Nil(_) => 0,
+    }
+}
+
+fn names_size(names: &[SmolStr]) -> usize {
+    names.iter().map(|name| ITEM_BYTES + name.len()).sum()
 }
 
 /// Turns `set $map KEY VALUE` into an assignment to `$map`, and leaves `$map` in its place.
@@ -133,6 +169,7 @@ fn require_parent(argument: &mut Expr) {
 }
 
 fn unknown(name: &str) -> String {
+    let name = &name[..name.floor_char_boundary(LONGEST_NAME)];
     let nearest = functions::names().map(|known| (strsim::damerau_levenshtein(name, known), known)).min();
     let cure = match nearest {
         _ if UNSTEADY.iter().any(|prefix| name.starts_with(prefix)) => {
@@ -144,9 +181,11 @@ fn unknown(name: &str) -> String {
     format!("function {name:?} is not defined; {cure}")
 }
 
-fn marker(pos: Pos) -> Node {
-    let line = Expr::Number(pos, Number::Int(pos.line.try_into().unwrap_or(1)));
-    Node::Action(ActionNode { pos, pipe: call(pos, AT_LINE, line) })
+fn marker(pos: Pos, size: usize) -> Node {
+    let number = |number: usize| Expr::Number(pos, Number::Int(number.try_into().unwrap_or(i64::MAX)));
+    let mut pipe = call(pos, AT_LINE, number(pos.line));
+    pipe.commands[0].args.push(number(size));
+    Node::Action(ActionNode { pos, pipe })
 }
 
 fn call(pos: Pos, function: &str, argument: Expr) -> PipeNode {

@@ -73,7 +73,7 @@ impl Download {
     fn published_digest(&self) -> Result<String> {
         let url = format!("{}.sha256", self.url);
         let mut text = String::new();
-        self.get(&url)?.take(DIGEST_FILE_LIMIT_BYTES).read_to_string(&mut text).map_err(|error| failed(&url, error))?;
+        self.get(&url, DIGEST_FILE_LIMIT_BYTES)?.read_to_string(&mut text).map_err(|error| failed(&url, error))?;
         let digest = text.split_whitespace().next().unwrap_or_default().to_lowercase();
         match hex::decode(&digest) {
             Ok(bytes) if bytes.len() == SHA256.output_len() => Ok(digest),
@@ -82,7 +82,7 @@ impl Download {
     }
 
     fn transfer(&self, file: &mut File, wanted: &str) -> Result<()> {
-        let body = self.get(&self.url)?.take(PROGRAM_LIMIT_BYTES);
+        let body = self.get(&self.url, PROGRAM_LIMIT_BYTES)?;
         let write = |bytes: &[u8]| file.write_all(bytes).cannot("write", &self.path);
         let actual = digest(body, |error| failed(&self.url, error), write)?;
         if actual == wanted {
@@ -96,7 +96,7 @@ impl Download {
         Err(Failure::new("ChecksumMismatch", message))
     }
 
-    fn get(&self, url: &str) -> Result<impl Read + use<>> {
+    fn get(&self, url: &str, limit_bytes: u64) -> Result<impl Read + use<>> {
         let uri = url.parse().map_err(|error| failed(url, error))?;
         let proxy = self.proxy.for_url(&uri);
         let route = proxy.map_or_else(|| url.to_owned(), |proxy| format!("{url} through {}", proxy.expose()));
@@ -110,7 +110,7 @@ impl Download {
             .timeout_global(Some(TRANSFER_TIMEOUT))
             .build();
         let response = resolver::http_client(config).get(uri).call().map_err(|error| failed(&route, error))?;
-        Ok(response.into_body().into_reader())
+        Ok(response.into_body().into_with_config().limit(limit_bytes).reader())
     }
 
     fn roots(&self) -> Vec<Certificate<'static>> {
@@ -204,6 +204,14 @@ mod tests {
         assert_eq!(failure.reason.code, "ChecksumMismatch");
         assert!(!failure.reason.message.contains("hunter2"));
         assert!(files::list(directory.path()).unwrap().is_empty());
+    }
+
+    #[test]
+    fn a_download_past_its_limit_is_refused_and_not_cut() {
+        let directory = tempfile::tempdir().unwrap();
+        let padded = format!("{}{:2000}", sha256_hex(b"program"), "");
+        let failure = download(directory.path(), vec![padded, "program".into()]).fetch().err().unwrap();
+        assert!(failure.reason.message.contains("limit: 1024"), "{}", failure.reason);
     }
 
     #[test]

@@ -25,6 +25,8 @@ const POD_NAME_LABEL: &str = "io.kubernetes.pod.name";
 const NODE_NAMESPACE: i32 = 2;
 /// A flag for compression, and the length.
 const FRAME_HEADER_BYTES: usize = 5;
+/// The kubelet's own limit for an answer.
+const ANSWER_LIMIT_BYTES: usize = 16 << 20;
 
 #[derive(Message)]
 struct SandboxList {
@@ -167,7 +169,10 @@ async fn exchange<T: Message + Default>(
     let mut frame = Vec::new();
     while let Some(data) = body.data().await.transpose()? {
         body.flow_control().release_capacity(data.len())?;
-        frame.extend(data);
+        if frame.len() + data.len() > FRAME_HEADER_BYTES + ANSWER_LIMIT_BYTES {
+            return Err(format!("the answer is larger than {ANSWER_LIMIT_BYTES} bytes").into());
+        }
+        frame.extend_from_slice(&data);
     }
     // An error without a body has its status among the headers.
     let verdict = body.trailers().await?.unwrap_or(head.headers);
@@ -175,4 +180,41 @@ async fn exchange<T: Message + Default>(
         return Err(verdict.get("grpc-message").and_then(|it| it.to_str().ok()).unwrap_or("no cause was given").into());
     }
     Ok(T::decode(frame.get(FRAME_HEADER_BYTES..).ok_or("the answer was cut short")?)?)
+}
+
+#[cfg(test)]
+mod tests {
+    use http::{HeaderMap, HeaderValue};
+
+    use super::*;
+
+    /// Lists pods at a runtime whose answer has `bytes`.
+    fn list(bytes: usize) -> Result<usize> {
+        const FRAMING_BYTES: usize = 10;
+        let sandbox = Sandbox { id: "a".repeat(bytes - FRAMING_BYTES), labels: BTreeMap::new() };
+        let message = SandboxList { items: vec![sandbox] }.encode_to_vec();
+        assert_eq!(message.len(), bytes);
+        let frame = [&[0][..], &u32::try_from(bytes).unwrap().to_be_bytes(), &message].concat();
+
+        let folder = tempfile::tempdir().unwrap();
+        let (socket, runtime) = (folder.path().join("cri.sock"), tokio::runtime::Runtime::new().unwrap());
+        let listener = runtime.block_on(async { tokio::net::UnixListener::bind(&socket) }).unwrap();
+        runtime.spawn(async move {
+            let mut connection = h2::server::handshake(listener.accept().await.unwrap().0).await.unwrap();
+            let (_request, mut responder) = connection.accept().await.unwrap().unwrap();
+            let mut body = responder.send_response(http::Response::new(()), false).unwrap();
+            body.send_data(Bytes::from(frame), false).unwrap();
+            let mut verdict = HeaderMap::new();
+            verdict.insert("grpc-status", HeaderValue::from_static("0"));
+            body.send_trailers(verdict).unwrap();
+            connection.accept().await;
+        });
+        call::<SandboxList>(&socket, "ListPodSandbox", &()).map(|list| list.items.len())
+    }
+
+    #[test]
+    fn an_answer_is_read_up_to_the_kubelets_limit_and_no_further() {
+        assert_eq!(list(16 << 20), Ok(1));
+        assert!(list((16 << 20) + 1).unwrap_err().reason.message.contains("larger than 16777216 bytes"));
+    }
 }

@@ -18,6 +18,8 @@ use crate::cluster::{self, Connection, call, call_if_present};
 use crate::terminal;
 
 const LONGEST_REASON: usize = 200;
+/// etcd takes 1.5 MiB, and a Gate with no room left for a slot or a new leader would stop all work.
+const GATE_LIMIT_BYTES: usize = 1 << 20;
 
 #[derive(clap::Args)]
 pub struct Note {
@@ -51,8 +53,28 @@ impl Note {
 }
 
 async fn patch_gate(client: &Client, spec: Value) -> Result<Gate> {
+    patch_gate_with(client, &spec, &PatchParams::default()).await
+}
+
+/// Holds and excuses are the one part of the Gate whose size people choose.
+async fn add_marks(client: &Client, spec: Value) -> Result<()> {
+    check_room(&patch_gate_with(client, &spec, &PatchParams::default().dry_run()).await?)?;
+    patch_gate(client, spec).await.map(drop)
+}
+
+fn check_room(gate: &Gate) -> Result<()> {
+    let (bytes, marks) = (serde_json::to_vec(gate)?.len(), gate.spec.holds.len() + gate.spec.excused.len());
+    ensure!(
+        bytes <= GATE_LIMIT_BYTES,
+        "with {marks} holds and excuses the Gate would have {bytes} bytes, and the limit is {GATE_LIMIT_BYTES}; \
+         release some nodes, shorten --reason, or stop everything with `drover pause`"
+    );
+    Ok(())
+}
+
+async fn patch_gate_with(client: &Client, spec: &Value, parameters: &PatchParams) -> Result<Gate> {
     let (gates, patch) = (Api::<Gate>::all(client.clone()), Patch::Merge(json!({"spec": spec})));
-    let stored = call_if_present("write the Gate", gates.patch(SINGLETON, &PatchParams::default(), &patch)).await?;
+    let stored = call_if_present("write the Gate", gates.patch(SINGLETON, parameters, &patch)).await?;
     stored.context("there is no Gate, because no controller has run yet; start one, and run this again")
 }
 
@@ -92,7 +114,7 @@ pub async fn resume(connection: &Connection) -> Result<()> {
 pub async fn hold(arguments: OnNodes<Note>, connection: &Connection) -> Result<()> {
     let (client, _) = connection.open().await?;
     let machines = arguments.selection.machines(&client, "hold").await?;
-    patch_gate(&client, json!({"holds": for_each(&machines, &whole(&arguments.rest.mark(&client).await?))})).await?;
+    add_marks(&client, json!({"holds": for_each(&machines, &whole(&arguments.rest.mark(&client).await?))})).await?;
     machines.iter().try_for_each(|it| terminal::result(format_args!("{0} is held until `drover release {0}`", it.name)))
 }
 
@@ -108,7 +130,7 @@ pub async fn excuse(arguments: OnNodes<Note>, connection: &Connection) -> Result
     }
     machines.retain(|machine| !serves(machine));
     ensure!(!machines.is_empty(), "all nodes of that group are in service, so none needs an excuse");
-    patch_gate(&client, json!({"excused": for_each(&machines, &whole(&arguments.rest.mark(&client).await?))})).await?;
+    add_marks(&client, json!({"excused": for_each(&machines, &whole(&arguments.rest.mark(&client).await?))})).await?;
     machines
         .iter()
         .try_for_each(|it| terminal::result(format_args!("{} counts against no budget until it is back", it.name)))
@@ -145,4 +167,22 @@ async fn withdraw_requests(client: &Client, machine: &Machine, operations: &[Ope
     }
     let (nodes, patch) = (Api::<Node>::all(client.clone()), Patch::Merge(patch));
     call(format!("release Node {name}"), nodes.patch(name, &parameters, &patch)).await.map(drop)
+}
+
+#[cfg(test)]
+mod tests {
+    use drover_api::gate::GateSpec;
+
+    use super::*;
+
+    #[test]
+    fn marks_that_would_fill_the_gate_are_refused() {
+        let holding = |reason: &str| {
+            let mark = Mark { by: "kubernetes-admin".into(), at: time(Timestamp::UNIX_EPOCH), reason: reason.into() };
+            let holds = (0..5000).map(|number| (format!("worker-{number}"), mark.clone())).collect();
+            check_room(&Gate::new(SINGLETON, GateSpec { holds, ..GateSpec::default() }))
+        };
+        assert!(holding("audit").is_ok());
+        assert!(holding(&"x".repeat(LONGEST_REASON)).unwrap_err().to_string().contains("with 5000 holds and excuses"));
+    }
 }

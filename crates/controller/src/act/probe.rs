@@ -17,6 +17,7 @@ use ureq::tls::{RootCerts, TlsConfig};
 use crate::call::{Halt, call};
 
 const QUERY_DEADLINE: Duration = Duration::from_secs(10);
+const LONGEST_ANSWER_BYTES: u64 = 10 << 20;
 const HOOK_RUNNING: &str = "HookRunning";
 const JOB_KEPT_SECONDS: i32 = 24 * 3600;
 
@@ -60,7 +61,9 @@ fn query(check: &Check) -> Result<(), Reason> {
     let settings = ureq::Agent::config_builder().tls_config(tls).proxy(None).max_redirects(0);
     let agent = settings.http_status_as_error(false).timeout_global(Some(QUERY_DEADLINE)).build().new_agent();
     let request = agent.get(format!("{}/api/v1/query", check.url.trim_end_matches('/'))).query("query", &check.query);
-    let answer = request.call().and_then(|mut response| response.body_mut().read_to_vec());
+    let answer = request
+        .call()
+        .and_then(|mut response| response.body_mut().with_config().limit(LONGEST_ANSWER_BYTES).read_to_vec());
     judge(check, answer.map_err(|error| error.to_string()))
 }
 

@@ -4,6 +4,7 @@
 
 mod connect;
 mod host_key;
+mod key_cost;
 mod login;
 mod private_key;
 mod process;

@@ -5,6 +5,10 @@ use base64::engine::general_purpose::STANDARD_NO_PAD;
 use drover_api::status::Reason;
 use russh::keys::{self, PrivateKey, PublicKey, decode_secret_key};
 
+use super::key_cost::{self, Excess};
+
+/// An RSA key of 16,384 bits, as the base64 of its file, has about a quarter of this.
+const LONGEST_KEY_BYTES: usize = 64 << 10;
 const PEM_DASHES: &str = "-----";
 const PUTTY_HEADER: &str = "PuTTY-User-Key-File-";
 
@@ -31,6 +35,10 @@ pub(super) enum Problem {
     NoPassphrase,
     #[error("the passphrase does not open the private key; correct it, or convert an old key with `ssh-keygen -p`")]
     WrongPassphrase,
+    #[error("the private key has more than {LONGEST_KEY_BYTES} bytes; give one key file and nothing else")]
+    TooLong,
+    #[error("opening the private key would take {0}; encrypt it anew, as with `ssh-keygen -p -a 100`")]
+    TooCostly(#[from] Excess),
 }
 
 pub(super) fn read(text: &str, passphrase: Option<&str>) -> Result<PrivateKey, Problem> {
@@ -44,6 +52,7 @@ pub(super) fn read(text: &str, passphrase: Option<&str>) -> Result<PrivateKey, P
 
 /// `None` if the key is encrypted.
 fn read_plain(text: &str) -> Result<Option<PrivateKey>, Problem> {
+    check_cost(text)?;
     if ["BEGIN ENCRYPTED ", "Proc-Type: 4,ENCRYPTED", "Encryption: aes"].iter().any(|mark| text.contains(mark)) {
         return Ok(None);
     }
@@ -54,6 +63,16 @@ fn read_plain(text: &str) -> Result<Option<PrivateKey>, Problem> {
     }
 }
 
+fn check_cost(text: &str) -> Result<(), Problem> {
+    if text.starts_with(PUTTY_HEADER) {
+        return Ok(key_cost::check_putty(text)?);
+    }
+    // The lines that the parser reads.
+    let is_base64 = |line: &&str| line.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+/=".contains(&byte));
+    let body = decode_base64(&text.lines().filter(is_base64).collect::<String>()).ok_or(Problem::Unreadable)?;
+    Ok(key_cost::check_binary(&body)?)
+}
+
 /// DSA keys and those of hardware tokens can be read, but not used.
 fn can_sign(key: &PrivateKey) -> bool {
     let algorithm = key.algorithm();
@@ -62,6 +81,9 @@ fn can_sign(key: &PrivateKey) -> bool {
 
 /// The key as its generator wrote it. The parser is strict, and skips a line with stray white space in silence.
 fn normalize(text: &str) -> Result<String, Problem> {
+    if text.len() > LONGEST_KEY_BYTES {
+        return Err(Problem::TooLong);
+    }
     let decoded = decode_base64(text).and_then(|bytes| String::from_utf8(bytes).ok());
     let text = trim(decoded.as_deref().unwrap_or(text));
     let tidy_lines = |text: &str| text.trim().lines().map(str::trim).collect::<Vec<_>>().join("\n");
@@ -94,6 +116,9 @@ pub(super) mod tests {
     use std::process::Command;
 
     use base64::engine::general_purpose::STANDARD;
+    use pkcs8::EncryptedPrivateKeyInfoRef;
+    use pkcs8::der::Encode;
+    use pkcs8::pkcs5::pbes2::{Kdf, Pbkdf2Params, ScryptParams};
 
     use super::*;
 
@@ -160,6 +185,53 @@ pub(super) mod tests {
                 assert_eq!(read(&key, Some("wrong")).unwrap_err(), Problem::WrongPassphrase);
             }
         }
+    }
+
+    fn assert_too_costly(key: &str, words: &str) {
+        assert!(check_private_key(key).unwrap_err().message.contains(words), "{words}");
+        assert!(matches!(read(key, Some("open sesame")), Err(Problem::TooCostly(_))), "{words}");
+    }
+
+    fn armour(label: &str, body: &[u8]) -> String {
+        format!("-----BEGIN {label} PRIVATE KEY-----\n{}\n-----END {label} PRIVATE KEY-----", STANDARD.encode(body))
+    }
+
+    #[test]
+    fn a_key_that_would_take_too_long_to_open_is_refused_unopened() {
+        let (key, _) = generate(&["-t", "ed25519"], "open sesame");
+        let mut body = decode_base64(key.split(PEM_DASHES).nth(2).unwrap()).unwrap();
+        // After the name come the lengths of the options and of the salt, and the salt.
+        let at = body.windows(6).position(|name| name == b"bcrypt").unwrap() + 6 + 4 + 4 + 16;
+        body[at..at + 4].copy_from_slice(&500u32.to_be_bytes());
+        assert_eq!(check_private_key(&armour("OPENSSH", &body)), Ok(()));
+        body[at..at + 4].copy_from_slice(&501u32.to_be_bytes());
+        assert_too_costly(&armour("OPENSSH", &body), "501 rounds of bcrypt, and the limit is 500");
+
+        let (key, _) = generate(&["-t", "ecdsa", "-m", "PKCS8"], "open sesame");
+        let body = decode_base64(key.split(PEM_DASHES).nth(2).unwrap()).unwrap();
+        let info = EncryptedPrivateKeyInfoRef::try_from(&body[..]).unwrap();
+        let mut parameters = info.encryption_algorithm.pbes2().unwrap().clone();
+        let usual = *parameters.kdf.pbkdf2().unwrap();
+        let (salt, key_length) = (usual.salt, None);
+        let scrypt = ScryptParams { salt, cost_parameter: 1 << 18, block_size: 8, parallelization: 1, key_length };
+        for (kdf, words) in [
+            (Kdf::Pbkdf2(Pbkdf2Params { iteration_count: 2_000_001, ..usual }), "2000001 iterations"),
+            (Kdf::Scrypt(scrypt), "2097152 blocks"),
+        ] {
+            parameters.kdf = kdf;
+            let costly = EncryptedPrivateKeyInfoRef { encryption_algorithm: parameters.clone().into(), ..info.clone() };
+            assert_too_costly(&armour("ENCRYPTED", &costly.to_der().unwrap()), words);
+        }
+
+        let putty = |memory: u32, passes: u32| {
+            format!(
+                "{PUTTY_HEADER}3: ssh-ed25519\nEncryption: aes256-cbc\nArgon2-Memory: {memory}\nArgon2-Passes: {passes}"
+            )
+        };
+        assert_eq!(check_private_key(&putty(8192, 55)), Ok(()));
+        assert_too_costly(&putty(1 << 20, 1), "1048576 KiB for Argon2");
+        assert_too_costly(&putty(8192, 1000), "in all passes");
+        assert_eq!(read(&format!("{key}{}", " ".repeat(LONGEST_KEY_BYTES)), None).unwrap_err(), Problem::TooLong);
     }
 
     #[test]

@@ -38,7 +38,7 @@ mod retirement;
 mod rollout;
 mod surge;
 mod template;
-mod window;
+pub(crate) mod window;
 
 use crate::action::Action;
 use crate::scope::Scope;

@@ -3,26 +3,59 @@
 use std::ops::Range;
 
 use drover_api::deckhouse::node_group::Window;
-use jiff::civil::{Date, Time};
-use jiff::tz::TimeZone;
-use jiff::{Timestamp, ToSpan};
+use jiff::civil::{Date, DateTime, Time};
+use jiff::tz::{Offset, TimeZone};
+use jiff::{SignedDuration, Timestamp, ToSpan};
+
+/// A window that opened yesterday may be open, and clocks can go back across midnight.
+const DAYS_BACK: i64 = 2;
+/// A weekly window that a change of the clocks skips is up to two weeks away.
+const DAYS_AHEAD: i64 = 15;
 
 /// Of the spans that `windows` give, the one that is open at `now`, or else the next.
-pub(super) fn current_or_next(windows: &[Window], zone: &TimeZone, now: Timestamp) -> Option<Range<Timestamp>> {
-    let yesterday = zone.to_datetime(now).date().yesterday().ok()?;
-    let days = yesterday.series(1.day()).take(9);
-    let spans = days.flat_map(|day| windows.iter().filter_map(move |window| opening_on(day, window, zone)));
-    spans.filter(|span| now < span.end && !span.is_empty()).min_by_key(|span| span.start)
+///
+/// A window is open while the zone's clocks show a time in it: never in a skipped hour, and twice in a repeated one.
+pub fn current_or_next(windows: &[Window], zone: &TimeZone, now: Timestamp) -> Option<Range<Timestamp>> {
+    let first_day = zone.to_datetime(now).date().checked_sub(DAYS_BACK.days()).ok()?;
+    let days = first_day.series(1.day()).take((DAYS_BACK + 1 + DAYS_AHEAD) as usize);
+    let openings = days.flat_map(|day| windows.iter().filter_map(move |window| opening_on(day, window)));
+    let stretches = stretches(zone, now)?;
+    let spans = openings.flat_map(|opening| spans_of(&opening, &stretches));
+    spans.filter(|span| now < span.end).min_by_key(|span| span.start)
 }
 
-fn opening_on(day: Date, window: &Window, zone: &TimeZone) -> Option<Range<Timestamp>> {
+/// The time around `now`, cut wherever the clocks change.
+fn stretches(zone: &TimeZone, now: Timestamp) -> Option<Vec<(Range<Timestamp>, Offset)>> {
+    let days_from_now = |days: i64| now.checked_add(SignedDuration::from_hours(24 * days)).ok();
+    let (first, last) = (days_from_now(-DAYS_BACK - 2)?, days_from_now(DAYS_AHEAD + 3)?);
+    let changes = zone.following(first).map(|change| change.timestamp()).take_while(|at| *at < last);
+    let cuts = Vec::from_iter([first].into_iter().chain(changes).chain([last]));
+    Some(cuts.windows(2).map(|ends| (ends[0]..ends[1], zone.to_offset(ends[0]))).collect())
+}
+
+fn spans_of(opening: &Range<DateTime>, stretches: &[(Range<Timestamp>, Offset)]) -> Vec<Range<Timestamp>> {
+    let within = |(stretch, offset): &(Range<Timestamp>, Offset)| {
+        let (start, end) = (offset.to_timestamp(opening.start).ok()?, offset.to_timestamp(opening.end).ok()?);
+        Some(start.max(stretch.start)..end.min(stretch.end)).filter(|span| !span.is_empty())
+    };
+    let mut spans: Vec<Range<Timestamp>> = Vec::new();
+    for span in stretches.iter().filter_map(within) {
+        match spans.last_mut() {
+            Some(last) if last.end == span.start => last.end = span.end,
+            _ => spans.push(span),
+        }
+    }
+    spans
+}
+
+fn opening_on(day: Date, window: &Window) -> Option<Range<DateTime>> {
     let weekday = day.weekday().to_monday_zero_offset();
     if !window.days.is_empty() && !window.days.iter().any(|listed| *listed as i8 == weekday) {
         return None;
     }
     let (from, to) = (time_of_day(&window.from)?, time_of_day(&window.to)?);
     let last_day = if to > from { day } else { day.tomorrow().ok()? };
-    Some(zone.to_timestamp(day.to_datetime(from)).ok()?..zone.to_timestamp(last_day.to_datetime(to)).ok()?)
+    Some(day.to_datetime(from)..last_day.to_datetime(to))
 }
 
 fn time_of_day(text: &str) -> Option<Time> {
@@ -54,5 +87,18 @@ mod tests {
             span("0:00", "0:00", &[Day::Sun], "2026-12-26T12:00:00Z"),
             "2026-12-26T23:00:00Z 2026-12-27T23:00:00Z"
         );
+    }
+
+    #[test]
+    fn a_window_is_open_only_while_the_clocks_show_a_time_in_it() {
+        // At 01:00Z on the 28th, they go from 2:00 to 3:00.
+        let spring = |from, to| span(from, to, &[Day::Sun], "2027-03-21T12:00:00Z");
+        assert_eq!(spring("1:00", "2:30"), "2027-03-28T00:00:00Z 2027-03-28T01:00:00Z");
+        assert_eq!(spring("2:30", "3:15"), "2027-03-28T01:00:00Z 2027-03-28T01:15:00Z");
+        assert_eq!(spring("2:00", "3:00"), "2027-04-04T00:00:00Z 2027-04-04T01:00:00Z");
+        // At 01:00Z on the 31st, they go from 3:00 to 2:00.
+        let autumn = |now| span("2:30", "4:00", &[], now);
+        assert_eq!(autumn("2027-10-31T00:00:00Z"), "2027-10-31T00:30:00Z 2027-10-31T01:00:00Z");
+        assert_eq!(autumn("2027-10-31T01:00:00Z"), "2027-10-31T01:30:00Z 2027-10-31T03:00:00Z");
     }
 }

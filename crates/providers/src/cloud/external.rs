@@ -227,6 +227,16 @@ mod tests {
     }
 
     #[test]
+    fn a_machine_with_a_name_too_long_to_store_is_refused() {
+        let get = |bytes| {
+            let machine = json!({"id": "m", "tags": {}, "power": "On", "zone": "z".repeat(bytes)});
+            plugin(&[(200, &machine.to_string())]).0.get("m")
+        };
+        assert!(get(512).is_ok());
+        assert!(matches!(get(513), Err(CloudError::Unsure(words)) if words.contains("more than 512 bytes")));
+    }
+
+    #[test]
     fn a_machine_in_an_unknown_state_is_told_to_stop_and_never_counts_as_off() {
         let (cloud, server) = plugin(&[(200, UNTAGGED), (409, r#"{"code": "Invalid"}"#)]);
         assert_eq!(cloud.switch("m", PowerCommand::SwitchOff), Ok(PowerState::Changing));

@@ -18,6 +18,8 @@ use crate::tls;
 const REQUEST_LIMIT: Duration = Duration::from_secs(30);
 /// A page of 500 EC2 instances with many interfaces has about 8 MB.
 const LONGEST_ANSWER_BYTES: u64 = 32 << 20;
+/// An error is read as a tree, which takes many times its size.
+const LONGEST_ERROR_BYTES: u64 = 1 << 20;
 /// Below Apache's five seconds: a creation sent on a connection that is being closed would end in doubt.
 const LONGEST_IDLE: Duration = Duration::from_secs(2);
 /// Each is lengthened by up to as much again, so that throttled callers do not return together.
@@ -122,7 +124,8 @@ impl Client {
     fn run(&self, request: Request<impl ureq::AsSendBody>, limit: Duration) -> Result<Answer, ureq::Error> {
         let request = self.agent.configure_request(request).timeout_global(Some(limit)).build();
         let (head, body) = self.agent.run(request)?.into_parts();
-        let body = body.into_with_config().limit(LONGEST_ANSWER_BYTES).read_to_vec()?;
+        let longest = if head.status.is_success() { LONGEST_ANSWER_BYTES } else { LONGEST_ERROR_BYTES };
+        let body = body.into_with_config().limit(longest).read_to_vec()?;
         Ok(Answer { status: head.status.as_u16(), headers: head.headers, body })
     }
 
@@ -245,9 +248,11 @@ mod tests {
         let outcome = client(&url).send(Method::POST, &url, &[], "", Deadline::after(Duration::from_millis(50)));
         assert!(matches!(outcome, Err(CloudError::Unsure(_))));
 
-        let endless = Scripted::new(&[(200, &" ".repeat(usize::try_from(LONGEST_ANSWER_BYTES).unwrap() + 1))]);
-        let outcome = client(&endless.url).send(Method::GET, &endless.url, &[], "", soon());
-        assert!(matches!(outcome, Err(CloudError::Unsure(words)) if words.contains("limit")));
+        for (status, longest) in [(200, LONGEST_ANSWER_BYTES), (400, LONGEST_ERROR_BYTES)] {
+            let endless = Scripted::new(&[(status, &" ".repeat(usize::try_from(longest).unwrap() + 1))]);
+            let outcome = client(&endless.url).send(Method::GET, &endless.url, &[], "", soon());
+            assert!(matches!(outcome, Err(CloudError::Unsure(words)) if words.contains("limit")));
+        }
     }
 
     #[test]

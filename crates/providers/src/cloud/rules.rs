@@ -16,6 +16,10 @@ const CALL_LIMIT: Duration = Duration::from_secs(60);
 const LIST_LIMIT: Duration = Duration::from_secs(180);
 /// Ends a list whose pages lead in a circle.
 const MOST_PAGES: usize = 1000;
+/// In all pages together. Kubernetes is made for 5,000 nodes.
+const MOST_LISTED: usize = 100_000;
+/// Of a machine's ID, provider ID and zone, which are stored in the cluster.
+const LONGEST_NAME_BYTES: usize = 512;
 
 /// One cloud's API, with no judgement of its own.
 pub(super) trait Driver: Send + Sync {
@@ -55,7 +59,7 @@ impl<D: Driver> Ruled<D> {
         let found = self.0.search(wanted, Deadline::after(limit))?.into_iter().filter(matches);
         // Pages shift while machines come and go, so one can be seen twice.
         let by_id: BTreeMap<_, _> = found.map(|found| (found.machine.id.id.clone(), found.machine)).collect();
-        Ok(by_id.into_values().collect())
+        by_id.into_values().map(storable).collect()
     }
 
     fn read(&self, id: &str, deadline: Deadline) -> Result<CloudMachine, CloudError> {
@@ -65,12 +69,24 @@ impl<D: Driver> Ruled<D> {
         }
         let machine = self.0.get(id, deadline)?;
         if machine.id.id != id {
-            return Err(CloudError::Unsure(format!(
-                "asked for machine {id}, the cloud described another; check its URL"
-            )));
+            return Err(another_machine(id));
         }
-        Ok(machine)
+        storable(machine)
     }
+}
+
+/// Such an answer is no evidence about `id`, even if that other machine is gone.
+pub(super) fn another_machine(id: &str) -> CloudError {
+    CloudError::Unsure(format!("asked for machine {id}, the cloud described another; check its URL"))
+}
+
+fn storable(machine: CloudMachine) -> Result<CloudMachine, CloudError> {
+    let id = &machine.id;
+    if [&id.id, &id.provider_id, &id.zone].iter().any(|name| name.len() > LONGEST_NAME_BYTES) {
+        let problem = format!("a machine whose ID, provider ID or zone has more than {LONGEST_NAME_BYTES} bytes");
+        return Err(CloudError::Unsure(format!("the cloud describes {problem}; have it give shorter ones")));
+    }
+    Ok(machine)
 }
 
 impl<D: Driver> Cloud for Ruled<D> {
@@ -86,7 +102,7 @@ impl<D: Driver> Cloud for Ruled<D> {
     }
 
     fn create(&self, launch: &Launch) -> Result<CloudMachine, CloudError> {
-        self.0.create(launch, Deadline::after(CALL_LIMIT))
+        storable(self.0.create(launch, Deadline::after(CALL_LIMIT))?)
     }
 
     fn list(&self, cluster: &str) -> Result<Vec<CloudMachine>, CloudError> {
@@ -96,7 +112,7 @@ impl<D: Driver> Cloud for Ruled<D> {
     fn get(&self, id: &str) -> Result<CloudMachine, CloudError> {
         let deadline = Deadline::after(CALL_LIMIT);
         match self.read(id, deadline) {
-            Err(CloudError::Gone) => self.0.wreck(id, deadline).ok_or(CloudError::Gone),
+            Err(CloudError::Gone) => self.0.wreck(id, deadline).map_or(Err(CloudError::Gone), storable),
             other => other,
         }
     }
@@ -157,6 +173,10 @@ pub(super) fn all_pages<T>(
     let (mut all, mut mark) = (Vec::new(), None);
     for _ in 0..MOST_PAGES {
         let (items, next) = page(mark.as_deref())?;
+        if all.len() + items.len() > MOST_LISTED {
+            let problem = format!("the cloud's list has more than {MOST_LISTED} entries");
+            return Err(CloudError::Unsure(format!("{problem}; give the cluster an account or project of its own")));
+        }
         all.extend(items);
         match next.filter(|next| !next.is_empty()) {
             None => return Ok(all),
@@ -199,6 +219,15 @@ mod tests {
         expected.insert("team".into(), "b".into());
         assert_eq!(tags(&owner, &[&provider, &map(&[("team", "b")])]), Ok(expected));
         assert!(matches!(tags(&owner, &[&map(&[("karpenter.sh/nodepool", "x")])]), Err(CloudError::Invalid(_))));
+    }
+
+    #[test]
+    fn a_list_that_is_too_long_is_no_list() {
+        let list = |last: usize| {
+            all_pages(|mark| Ok((vec![(); mark.map_or(60_000, |_| last)], mark.xor(Some("a")).map(Into::into))))
+        };
+        assert_eq!(list(40_000).unwrap().len(), MOST_LISTED);
+        assert!(matches!(list(40_001), Err(CloudError::Unsure(words)) if words.contains("more than 100000")));
     }
 
     #[test]

@@ -188,3 +188,10 @@ fn a_key_or_hash_that_would_be_more_than_one_entry_is_left_out() {
     assert!(!refusals.concat().contains("evil"));
     assert!(["1000", "-a", "$(id)", "a b", &"a".repeat(33)].iter().all(|name| account(&object(name)).user.is_none()));
 }
+
+#[test]
+fn a_group_with_too_many_scripts_is_refused() {
+    let scripts = vec![script("a.sh", 100, "true"); 257];
+    assert_eq!(script_texts(&rendered(json!({}), &scripts[1..])).len(), 256);
+    assert!(faults(json!({}), &scripts)[0].reason.message.contains("257 NodeGroupConfigurations are for it"));
+}

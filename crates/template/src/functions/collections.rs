@@ -1,12 +1,14 @@
 //! Lists, maps, and choosing between values.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use gotmpl::Value;
 
 use super::Arity::{AtLeast, Is};
 use super::strings::strings;
 use super::{Arguments, Function, Outcome};
+use crate::meter::ITEM_BYTES;
 use crate::value::{Map, list, map, text, to_json};
 
 pub(super) const ALL: &[Function] = &[
@@ -39,7 +41,10 @@ pub(super) const ALL: &[Function] = &[
         let mut seen = BTreeSet::new();
         Ok(list(it.list(0)?.iter().filter(|item| seen.insert(to_json(item).to_string())).cloned()))
     }),
-    ("without", AtLeast(1), |it| Ok(list(it.list(0)?.iter().filter(|item| !it.0[1..].contains(item)).cloned()))),
+    ("without", AtLeast(1), |it| {
+        it.spend(it.list(0)?.len(), it.0.len() * ITEM_BYTES)?;
+        Ok(list(it.list(0)?.iter().filter(|item| !it.0[1..].contains(item)).cloned()))
+    }),
     ("compact", Is(1), |it| Ok(list(it.list(0)?.iter().filter(|item| item.is_truthy()).cloned()))),
     ("has", Is(2), |it| Ok(Value::Bool(!matches!(it.0[1], Value::Nil) && it.list(1)?.contains(&it.0[0])))),
     ("sortAlpha", Is(1), |it| {
@@ -99,16 +104,17 @@ fn maps(arguments: Arguments<'_>, from: usize) -> Outcome<Vec<&Map>> {
 
 fn select(arguments: Arguments<'_>, keep_named: bool) -> Outcome {
     let mut entries = arguments.map(0)?.clone();
-    entries.retain(|key, _| arguments.0[1..].iter().any(|named| named.as_str() == Some(key)) == keep_named);
+    let named = BTreeSet::from_iter(arguments.0[1..].iter().filter_map(Value::as_str));
+    entries.retain(|key, _| named.contains(&**key) == keep_named);
     Ok(map(entries))
 }
 
 /// Without `overwrite`, only what is missing or empty is filled in.
 fn merge(mut all: Map, next: &Map, overwrite: bool) -> Map {
     for (key, new) in next {
-        let merged = match (all.get(key), new) {
-            (Some(Value::Map(old)), Value::Map(new)) => map(merge(Map::clone(old), new, overwrite)),
-            (Some(old), _) if old.is_truthy() && !overwrite => continue,
+        let merged = match (all.remove(key), new) {
+            (Some(Value::Map(old)), Value::Map(new)) => map(merge(Arc::unwrap_or_clone(old), new, overwrite)),
+            (Some(old), _) if old.is_truthy() && !overwrite => old,
             _ => new.clone(),
         };
         all.insert(key.clone(), merged);

@@ -3,6 +3,8 @@
 mod collections;
 mod formats;
 mod numbers;
+mod patterns;
+mod printf;
 mod strings;
 mod versions;
 mod yaml;
@@ -12,7 +14,7 @@ use std::sync::Arc;
 use gotmpl::{FuncMap, TemplateError, Value, ValueFunc};
 
 use crate::OUTPUT_LIMIT_BYTES;
-use crate::meter::{Meter, PATTERN_WORK};
+use crate::meter::{Meter, TOO_MUCH_WORK};
 use crate::value::Map;
 
 type Outcome<T = Value> = Result<T, String>;
@@ -25,14 +27,16 @@ enum Arity {
     AtLeast(usize),
 }
 
-const OF_GO: [&str; 19] = [
-    "and", "call", "eq", "ge", "gt", "html", "index", "js", "le", "len", "lt", "ne", "not", "or", "print", "printf",
-    "println", "slice", "urlquery",
+const OF_GO: [&str; 18] = [
+    "and", "call", "eq", "ge", "gt", "html", "index", "js", "le", "len", "lt", "ne", "not", "or", "print", "println",
+    "slice", "urlquery",
 ];
 const OF_THE_ENGINE: [&str; 2] = ["include", "tpl"];
 
 fn tables() -> impl Iterator<Item = &'static Function> {
-    [strings::ALL, collections::ALL, numbers::ALL, formats::ALL, versions::ALL].into_iter().flatten()
+    [strings::ALL, patterns::ALL, printf::ALL, collections::ALL, numbers::ALL, formats::ALL, versions::ALL]
+        .into_iter()
+        .flatten()
 }
 
 pub fn names() -> impl Iterator<Item = &'static str> {
@@ -41,9 +45,8 @@ pub fn names() -> impl Iterator<Item = &'static str> {
 
 pub fn all(meter: &Arc<Meter>) -> FuncMap {
     let entry = |&(name, arity, function): &Function| {
-        let meter = name.starts_with("regex").then(|| meter.clone());
+        let meter = meter.clone();
         let call: ValueFunc = Arc::new(move |arguments| {
-            meter.iter().try_for_each(|meter| meter.spend(PATTERN_WORK))?;
             let outcome = match (arity, arguments.len()) {
                 (Arity::Is(wanted), given) if given != wanted => {
                     Err(format!("it takes {wanted} arguments, not {given}"))
@@ -51,7 +54,7 @@ pub fn all(meter: &Arc<Meter>) -> FuncMap {
                 (Arity::AtLeast(wanted), given) if given < wanted => {
                     Err(format!("it takes at least {wanted} arguments"))
                 }
-                _ => function(Arguments(arguments)),
+                _ => function(Arguments(arguments, &meter)),
             };
             outcome.map_err(|fault| TemplateError::Exec(format!("{name}: {fault}")))
         });
@@ -62,7 +65,7 @@ pub fn all(meter: &Arc<Meter>) -> FuncMap {
 
 /// At least as many as the function's [`Arity`] says.
 #[derive(Clone, Copy)]
-struct Arguments<'a>(&'a [Value]);
+struct Arguments<'a>(&'a [Value], &'a Meter);
 
 impl<'a> Arguments<'a> {
     fn text(self, place: usize) -> Outcome<&'a str> {
@@ -89,6 +92,11 @@ impl<'a> Arguments<'a> {
             Value::Nil => Ok(&EMPTY),
             _ => Err(self.wrong(place, "a map")),
         }
+    }
+
+    /// Asked before work that can be more than reading the arguments once.
+    fn spend(self, count: usize, work_each: usize) -> Outcome<()> {
+        self.1.spend(count.saturating_mul(work_each)).map_err(|_| TOO_MUCH_WORK.into())
     }
 
     fn wrong(self, place: usize, wanted: &str) -> String {

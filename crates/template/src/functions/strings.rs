@@ -1,23 +1,27 @@
+use std::collections::BTreeSet;
+
 use gotmpl::Value;
-use regex::{NoExpand, Regex, RegexBuilder};
 
 use super::Arity::{AtLeast, Is};
 use super::{Arguments, Function, Outcome, fits};
+use crate::meter::TOO_MANY_ITEMS;
 use crate::value::{list, map, text};
-
-const PATTERN_LIMIT_BYTES: usize = 256 << 10;
 
 pub(super) const ALL: &[Function] = &[
     ("toString", Is(1), |it| Ok(text(it.0[0].to_string()))),
     ("toStrings", Is(1), |it| Ok(list(strings(&it.0[0]).into_iter().map(text)))),
-    ("quote", AtLeast(0), |it| Ok(spaced(it, go_quote))),
-    ("squote", AtLeast(0), |it| Ok(spaced(it, |word| format!("'{word}'")))),
-    ("cat", AtLeast(0), |it| Ok(spaced(it, str::to_owned))),
+    ("quote", AtLeast(0), |it| spaced(it, go_quote)),
+    ("squote", AtLeast(0), |it| spaced(it, |word| format!("'{word}'"))),
+    ("cat", AtLeast(0), |it| spaced(it, str::to_owned)),
     ("upper", Is(1), |it| Ok(text(it.text(0)?.to_uppercase()))),
     ("lower", Is(1), |it| Ok(text(it.text(0)?.to_lowercase()))),
     ("title", Is(1), |it| Ok(text(title(it.text(0)?)))),
     ("trim", Is(1), |it| Ok(text(it.text(0)?.trim()))),
-    ("trimAll", Is(2), |it| Ok(text(it.text(1)?.trim_matches(&it.text(0)?.chars().collect::<Vec<_>>()[..])))),
+    ("trimAll", Is(2), |it| {
+        let mut unwanted = BTreeSet::new();
+        unwanted.extend(it.text(0)?.chars());
+        Ok(text(it.text(1)?.trim_matches(|character| unwanted.contains(&character))))
+    }),
     ("trimPrefix", Is(2), |it| Ok(text(it.text(1)?.strip_prefix(it.text(0)?).unwrap_or(it.text(1)?)))),
     ("trimSuffix", Is(2), |it| Ok(text(it.text(1)?.strip_suffix(it.text(0)?).unwrap_or(it.text(1)?)))),
     ("nospace", Is(1), |it| Ok(text(it.text(0)?.replace(char::is_whitespace, "")))),
@@ -54,14 +58,6 @@ pub(super) const ALL: &[Function] = &[
         let parent = it.text(0)?.rsplit_once('/').map_or(".", |(parent, _)| parent.trim_end_matches('/'));
         Ok(text(if parent.is_empty() { "/" } else { parent }))
     }),
-    ("regexMatch", Is(2), |it| Ok(Value::Bool(pattern(it)?.is_match(it.text(1)?)))),
-    ("regexFind", Is(2), |it| Ok(text(pattern(it)?.find(it.text(1)?).map_or("", |found| found.as_str())))),
-    ("regexFindAll", Is(3), |it| {
-        Ok(list(pattern(it)?.find_iter(it.text(1)?).take(most(it)?).map(|found| text(found.as_str()))))
-    }),
-    ("regexSplit", Is(3), |it| Ok(list(pattern(it)?.splitn(it.text(1)?, most(it)?).map(text)))),
-    ("regexReplaceAll", Is(3), |it| Ok(text(replacing(it)?.replace_all(it.text(1)?, it.text(2)?)))),
-    ("regexReplaceAllLiteral", Is(3), |it| Ok(text(replacing(it)?.replace_all(it.text(1)?, NoExpand(it.text(2)?))))),
 ];
 
 pub(super) fn strings(value: &Value) -> Vec<String> {
@@ -69,9 +65,10 @@ pub(super) fn strings(value: &Value) -> Vec<String> {
     items.iter().filter(|item| !matches!(item, Value::Nil)).map(Value::to_string).collect()
 }
 
-fn spaced(arguments: Arguments<'_>, dress: fn(&str) -> String) -> Value {
-    let words: Vec<_> = strings(&list(arguments.0.to_vec())).iter().map(|word| dress(word)).collect();
-    text(words.join(" "))
+fn spaced(arguments: Arguments<'_>, dress: fn(&str) -> String) -> Outcome {
+    let words = strings(&list(arguments.0.to_vec()));
+    fits(words.iter().map(String::len).sum(), 1)?;
+    Ok(text(Vec::from_iter(words.iter().map(|word| dress(word))).join(" ")))
 }
 
 /// Go's syntax for a string, which is not the shell's: `$` and backticks stay as they are.
@@ -109,39 +106,6 @@ fn indent(arguments: Arguments<'_>) -> Outcome<String> {
 
 fn split(arguments: Arguments<'_>) -> Outcome<Vec<Value>> {
     let separator = arguments.text(0)?;
-    Ok(arguments.text(1)?.split(separator).filter(|it| !separator.is_empty() || !it.is_empty()).map(text).collect())
-}
-
-fn pattern(arguments: Arguments<'_>) -> Outcome<Regex> {
-    let built = RegexBuilder::new(&with_ascii_classes(arguments.text(0)?)).size_limit(PATTERN_LIMIT_BYTES).build();
-    built.map_err(|error| error.to_string().lines().last().unwrap_or_default().into())
-}
-
-/// In Go they are, and that also keeps the compiled pattern small.
-fn with_ascii_classes(pattern: &str) -> String {
-    let (mut rewritten, mut characters) = (String::new(), pattern.chars());
-    while let Some(character) = characters.next() {
-        match (character == '\\').then(|| characters.next()).flatten() {
-            Some(class @ ('w' | 'd' | 's' | 'W' | 'D' | 'S')) => {
-                let name = [('w', "word"), ('d', "digit")].into_iter().find(|it| it.0 == class.to_ascii_lowercase());
-                let negation = if class.is_ascii_uppercase() { "^" } else { "" };
-                rewritten += &format!("[[:{negation}{}:]]", name.map_or("space", |it| it.1));
-            }
-            Some(edge @ ('b' | 'B')) => rewritten += &format!("(?-u:\\{edge})"),
-            escaped => rewritten.extend([character].into_iter().chain(escaped)),
-        }
-    }
-    rewritten
-}
-
-fn replacing(arguments: Arguments<'_>) -> Outcome<Regex> {
-    let (pattern, whole, replacement) = (pattern(arguments)?, arguments.text(1)?, arguments.text(2)?);
-    fits(pattern.find_iter(whole).count(), replacement.len())?;
-    fits(replacement.matches('$').count() / 8, whole.len())?;
-    Ok(pattern)
-}
-
-/// A negative limit is none.
-fn most(arguments: Arguments<'_>) -> Outcome<usize> {
-    Ok(arguments.integer(2)?.try_into().unwrap_or(usize::MAX))
+    let pieces = arguments.text(1)?.split(separator).filter(|it| !separator.is_empty() || !it.is_empty());
+    Ok(pieces.take(TOO_MANY_ITEMS).map(text).collect())
 }

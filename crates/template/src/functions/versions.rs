@@ -6,9 +6,13 @@ use gotmpl::Value;
 
 use super::Arity::Is;
 use super::{Function, Outcome};
+use crate::meter::ITEM_BYTES;
 
-pub(super) const ALL: &[Function] =
-    &[("semverCompare", Is(2), |it| satisfies(it.text(0)?, it.text(1)?).map(Value::Bool))];
+pub(super) const ALL: &[Function] = &[("semverCompare", Is(2), |it| {
+    // Each bound is compared with the whole version.
+    it.spend(it.text(0)?.len(), it.text(1)?.len() + ITEM_BYTES)?;
+    satisfies(it.text(0)?, it.text(1)?).map(Value::Bool)
+})];
 
 const OPERATORS: [&str; 9] = [">=", "<=", "!=", ">", "<", "=", "~", "^", ""];
 

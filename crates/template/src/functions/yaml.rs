@@ -57,13 +57,20 @@ fn indent(line: &str) -> String {
 }
 
 fn is_block(text: &str) -> bool {
-    let is_plain = !text.contains(|it: char| it.is_control() && it != '\n') && !text.contains(" \n");
+    let is_plain = !text.contains(|it| needs_escape(it) && it != '\n') && !text.contains(" \n");
     text.contains('\n') && is_plain && !text.starts_with([' ', '\n']) && !text.ends_with("\n\n") && !text.ends_with(' ')
 }
 
+/// A reader would refuse it, drop it as a byte order mark, or take it for a line break.
+fn needs_escape(character: char) -> bool {
+    character.is_control() || matches!(character, '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')
+}
+
 fn scalar(text: &str) -> String {
-    if NOT_A_STRING.is_match(text) || text.contains(char::is_control) {
-        return Value::from(text).to_string();
+    if NOT_A_STRING.is_match(text) || text.contains(needs_escape) {
+        // JSON's escapes are YAML's too, but it has fewer.
+        let escape = |it: char| if needs_escape(it) { format!("\\u{:04X}", u32::from(it)) } else { it.into() };
+        return Value::from(text).to_string().chars().map(escape).collect();
     }
     let padded = format!("{text} ");
     let is_syntax = text.starts_with(|it| " #,[]{}&*!|>'\"%@`".contains(it))

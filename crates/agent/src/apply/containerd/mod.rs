@@ -19,6 +19,8 @@ use crate::system::files::{self, PRIVATE};
 pub const DROP_INS: &str = "/etc/containerd/conf.d";
 const TRIAL_PATH: &str = "/var/lib/drover/containerd-trial.toml";
 const DROP_IN_LIMIT_BYTES: u64 = 1 << 20;
+const MOST_DROP_INS: usize = 256;
+const ALL_DROP_INS_LIMIT_BYTES: u64 = 4 << 20;
 
 pub fn owned(record: &Record) -> Vec<PathBuf> {
     let hosts = record.files.keys().filter(|path| path.starts_with(registries::FOLDER)).cloned();
@@ -31,7 +33,7 @@ fn refusal(problem: impl std::fmt::Display) -> Failure {
 
 impl Run<'_> {
     pub(super) fn configure_containerd(&mut self, step: &Step, base: &str) -> Result<()> {
-        let drop_ins = read_drop_ins()?;
+        let drop_ins = read_drop_ins(Path::new(DROP_INS))?;
         let mut merged = merge::all(base, &drop_ins).map_err(refusal)?;
         let hosts = registries::move_out(&mut merged).map_err(refusal)?;
         let (footing, text) = (merge::footing(&merged), merged.to_string());
@@ -70,16 +72,53 @@ impl Run<'_> {
 }
 
 /// Each one's path and text, in name order.
-fn read_drop_ins() -> Result<Vec<(String, String)>> {
+fn read_drop_ins(folder: &Path) -> Result<Vec<(String, String)>> {
     let is_drop_in = |path: &PathBuf| {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         name.ends_with(".toml") && !name.starts_with('.') && path.is_file()
     };
+    let paths = Vec::from_iter(files::list(folder)?.into_iter().filter(is_drop_in));
+    if paths.len() > MOST_DROP_INS {
+        return Err(refusal(format_args!("{} has more than {MOST_DROP_INS} drop-ins; combine some", folder.display())));
+    }
+    let mut all_bytes = 0;
     let read = |path: PathBuf| {
-        if fs::metadata(&path).cannot("read", &path)?.len() > DROP_IN_LIMIT_BYTES {
+        let bytes = fs::metadata(&path).cannot("read", &path)?.len();
+        if bytes > DROP_IN_LIMIT_BYTES {
             return Err(refusal(format_args!("{} is larger than {DROP_IN_LIMIT_BYTES} bytes", path.display())));
+        }
+        all_bytes += bytes;
+        if all_bytes > ALL_DROP_INS_LIMIT_BYTES {
+            let excess = format!("have more than {ALL_DROP_INS_LIMIT_BYTES} bytes together; remove some");
+            return Err(refusal(format_args!("the drop-ins in {} {excess}", folder.display())));
         }
         Ok((path.display().to_string(), files::decode_text(&fs::read(&path).cannot("read", &path)?)))
     };
-    files::list(Path::new(DROP_INS))?.into_iter().filter(is_drop_in).map(read).collect()
+    paths.into_iter().map(read).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(count: usize, bytes_each: usize) -> Result<usize> {
+        let folder = tempfile::tempdir().unwrap();
+        for number in 0..count {
+            fs::write(folder.path().join(format!("{number}.toml")), "#".repeat(bytes_each)).unwrap();
+        }
+        read_drop_ins(folder.path()).map(|drop_ins| drop_ins.len())
+    }
+
+    #[test]
+    fn drop_ins_that_are_too_many_too_large_or_too_deep_are_refused() {
+        assert_eq!(read(256, 100), Ok(256));
+        for (count, bytes_each, words) in
+            [(257, 0, "more than 256 drop-ins"), (1, (1 << 20) + 1, "0.toml is larger"), (5, 1 << 20, "together")]
+        {
+            assert!(read(count, bytes_each).unwrap_err().reason.message.contains(words), "{words}");
+        }
+        for deep in [format!("a = {}{}", "[".repeat(9999), "]".repeat(9999)), format!("{}a = 1", "a.".repeat(9999))] {
+            assert_eq!(merge::all("", &[("x.toml".into(), deep)]), Err("x.toml is not TOML at line 1".into()));
+        }
+    }
 }

@@ -194,13 +194,16 @@ impl Driver for Ec2 {
     }
 
     fn get(&self, id: &str, deadline: Deadline) -> Result<CloudMachine, CloudError> {
-        let found = self.describe(&parameters(&[("InstanceId.1", id)]), deadline)?.pop().flatten();
-        found.map(|found| found.machine).ok_or(CloudError::Gone)
+        let named = |ec2: &Self, instance: &Element| Ok((ec2.read(instance)?.machine.id.id, ec2.found(instance)?));
+        match self.read_each(&parameters(&[("InstanceId.1", id)]), deadline, named)?.pop() {
+            Some((other, _)) if other != id => Err(rules::another_machine(id)),
+            last => last.and_then(|(_, found)| found).map(|found| found.machine).ok_or(CloudError::Gone),
+        }
     }
 
     fn wreck(&self, id: &str, deadline: Deadline) -> Option<CloudMachine> {
         let found = self.read_each(&parameters(&[("InstanceId.1", id)]), deadline, Self::read).ok()?.pop()?;
-        Some(found.machine).filter(|machine| machine.fault.is_some())
+        Some(found.machine).filter(|machine| machine.id.id == id && machine.fault.is_some())
     }
 
     fn delete(&self, id: &str, deadline: Deadline) -> Result<(), CloudError> {
@@ -253,6 +256,8 @@ mod tests {
     fn an_answer_that_is_not_ec2s_never_means_gone() {
         let cut = "<DescribeInstancesResponse><reservationSet>";
         let other = "<Other><reservationSet/></Other>";
+        let another = described("terminated", "").replace("i-1", "i-2");
+        assert!(matches!(get((200, &another)), Err(CloudError::Unsure(words)) if words.contains("described another")));
         for answer in [(404, "<html/>"), (200, other), (200, "<DescribeInstancesResponse/>"), (200, cut), (503, "")] {
             assert!(get(answer).is_err_and(|error| error != CloudError::Gone), "{answer:?}");
         }

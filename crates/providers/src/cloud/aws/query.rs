@@ -100,7 +100,10 @@ impl Query {
         if answer.is_success() && document.name == format!("{action}Response") {
             return Ok(document);
         } else if answer.is_success() {
-            return Err(self.client.unreadable(format!("it is no answer to {action}")).into());
+            return Err(self
+                .client
+                .unreadable(format!("it is no answer to {action}, or too deep or large a one"))
+                .into());
         }
         let Some(code) = document.text("Errors/Error/Code") else {
             return Err(self.client.refusal(answer.status, None).into());

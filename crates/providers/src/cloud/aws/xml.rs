@@ -6,6 +6,8 @@ use quick_xml::events::Event;
 
 /// EC2 nests about a dozen levels. Dropping a tree recurses, so there has to be a limit.
 const DEEPEST: usize = 64;
+/// A page of 500 instances has up to a quarter of this. An element takes far more room in memory than in XML.
+const MOST_ELEMENTS: usize = 1_000_000;
 
 #[derive(Debug, Default)]
 pub(super) struct Element {
@@ -15,14 +17,15 @@ pub(super) struct Element {
 }
 
 impl Element {
-    /// `None` unless the root element is there to its end.
+    /// `None` unless the root element is there to its end, within the limits.
     pub fn parse(document: &[u8]) -> Option<Self> {
         let mut reader = Reader::from_str(str::from_utf8(document).ok()?);
         reader.config_mut().expand_empty_elements = true;
-        let mut open: Vec<Self> = Vec::new();
+        let (mut open, mut elements) = (Vec::<Self>::new(), 0);
         loop {
             let text = match reader.read_event().ok()? {
-                Event::Start(tag) if open.len() < DEEPEST => {
+                Event::Start(tag) if open.len() < DEEPEST && elements < MOST_ELEMENTS => {
+                    elements += 1;
                     open.push(Self { name: tag.local_name().as_ref().into(), ..Self::default() });
                     continue;
                 }
@@ -70,11 +73,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn text_is_unescaped_and_a_cut_or_bottomless_document_is_refused() {
+    fn text_is_unescaped_and_a_cut_bottomless_or_crowded_document_is_refused() {
         let document = br#"<?xml version="1.0"?> <a xmlns="x"><b><c>1 &lt; &#50;</c></b><b><c/></b></a>"#;
         assert_eq!(Vec::from_iter(Element::parse(document).unwrap().texts("b/c")), ["1 < 2", ""]);
         let bottomless = "<a>".repeat(100_000) + &"</a>".repeat(100_000);
-        for unusable in ["", "<a><b></b>", "<a></b>", "<a>&unknown;</a>", &bottomless] {
+        let crowded = format!("<a>{}</a>", "<b/>".repeat(MOST_ELEMENTS));
+        for unusable in ["", "<a><b></b>", "<a></b>", "<a>&unknown;</a>", &bottomless, &crowded] {
             assert!(Element::parse(unusable.as_bytes()).is_none());
         }
     }

@@ -191,6 +191,9 @@ impl Driver for Nova {
     fn get(&self, id: &str, deadline: Deadline) -> Result<CloudMachine, CloudError> {
         let answer = deadline.patiently(|| self.about(id, Method::GET, None, deadline))?;
         let one: One<Server> = self.session.client.json(&answer)?;
+        if one.server.id != id {
+            return Err(rules::another_machine(id));
+        }
         one.server.found(&self.session.client).map(|found| found.machine).ok_or(CloudError::Gone)
     }
 
