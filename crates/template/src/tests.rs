@@ -62,7 +62,7 @@ fn work_or_a_result_that_grows_faster_than_the_input_is_refused_before_it_begins
     for (action, words) in [
         ("printf (repeat 99999 `%[1]65535d`) 1".into(), "printf: the result is larger"),
         ("printf (repeat 99999 `%[1]*d`) 65535 1".into(), "printf: the result is larger"),
-        ("printf (repeat 99999 `%[1].65535f`) 1.5".into(), "printf: the result is larger"),
+        ("printf (repeat 9999 `%[1].65535f`) 1.5".into(), "printf: the result is larger"),
         (format!("printf (repeat 9999 `%[1]s`) {}", large(999_999)), "printf: the result is larger"),
         ("printf (repeat 99999 `%[`)".into(), "printf: the template does too much"),
         (format!("regexMatch `(a|b|ab){{900}}c` {}", large(999_999)), "regexMatch: the template does too much"),
