@@ -119,7 +119,7 @@ impl Index {
                     identity.addresses.iter().map(|address| (Self::HostsByAddress, normal_address(address).into())),
                 );
                 buckets.extend(identity.instance.iter().map(|link| (Self::HostsByInstance, link.name.as_str().into())));
-buckets.extend(host.ahead().map(|_| (Self::HostsAhead, "".into())));
+                buckets.extend(host.ahead().map(|_| (Self::HostsAhead, "".into())));
                 let failed_users = host.status.iter().flat_map(|status| status.user_errors.keys());
                 buckets.extend(failed_users.map(|user| (Self::HostsByFailedUser, user.as_str().into())));
             }

@@ -26,7 +26,7 @@ pub use cloud::PROVIDER_UNKNOWN;
 pub use conduct::{Conduct, ScaleDown};
 use drover_api::bundle::{
     Action, Bundle, DEFAULT_CRI_SOCKET, FORMAT, Hosts, KUBELET_MINOR, PINNING, RUNTIME_MANAGER, Step, Text, Trigger,
-    runtime_manager,
+    revision_of, runtime_manager,
 };
 use drover_api::cloud::CloudProviderSpec;
 use drover_api::deckhouse::node_group::{CriType, NodeGroupSpec};
@@ -64,6 +64,7 @@ pub struct Inputs<'a> {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Output {
     pub bundle: Bundle,
+    pub revision: String,
     /// `None` if there are no scripts, or they are never run again.
     pub rerun_every: Option<Duration>,
 }
@@ -140,12 +141,12 @@ pub fn bundle(inputs: Inputs<'_>) -> Result<Output, Vec<Fault>> {
         footing: BTreeMap::from(footing.map(|(name, value)| (name.into(), value))),
         steps,
     };
-    check_size(inputs.group, &bundle)?;
-    Ok(Output { bundle, rerun_every })
+    let json = bundle.to_json();
+    check_size(inputs.group, &bundle, json.len())?;
+    Ok(Output { bundle, revision: revision_of(&json), rerun_every })
 }
 
-fn check_size(group: &str, bundle: &Bundle) -> Result<(), Vec<Fault>> {
-    let size = bundle.to_json().len();
+fn check_size(group: &str, bundle: &Bundle, size: usize) -> Result<(), Vec<Fault>> {
     if size <= BUNDLE_LIMIT_BYTES {
         return Ok(());
     }

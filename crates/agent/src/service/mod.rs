@@ -257,7 +257,9 @@ impl Service {
     /// Returns whether the agent is gone. A failure is the order's answer.
     fn try_to_leave(&mut self, host: &Host, state: &State) -> bool {
         let is_new = |order: &_| self.hand_back.as_ref().map(|answer| &answer.id) != Some(order);
-        let Some(order) = host.spec.hand_back.as_deref().cloned().filter(|order| is_new(&order.id)) else { return false };
+        let Some(order) = host.spec.hand_back.as_deref().cloned().filter(|order| is_new(&order.id)) else {
+            return false;
+        };
         self.repairs.stand_down();
         info!("handing this node back");
         let answer = hand_back::hand_back(state, &order).unwrap_or_else(|failure| {

@@ -64,7 +64,8 @@ impl Repairs {
     }
 
     pub fn describe(&self, status: HostStatus) -> HostStatus {
-        let (serial, rescue, last_restart) = (self.serial.clone(), self.answer.clone().map(Box::new), self.last_restart.clone());
+        let (serial, rescue, last_restart) =
+            (self.serial.clone(), self.answer.clone().map(Box::new), self.last_restart.clone());
         HostStatus { serial, rescue, last_restart, disk_failure: rescue::disk_failure(), ..status }
     }
 }

@@ -25,8 +25,11 @@ pub struct Succession {
 impl Succession {
     pub fn new() -> Result<Self> {
         let sha256 = digest_of(Path::new(PROGRAM_PATH))?.unwrap_or_default();
-        let program =
-            AgentProgram { architecture: platform::architecture()?.into(), sha256, refused: upgrade::refused().map(Box::new) };
+        let program = AgentProgram {
+            architecture: platform::architecture()?.into(),
+            sha256,
+            refused: upgrade::refused().map(Box::new),
+        };
         Ok(Self { program, is_fetching: false, fetched: None, retries: Pacing::new(API_RETRY) })
     }
 

@@ -140,7 +140,8 @@ pub fn runtime_manager(is_drover: bool) -> &'static str {
     if is_drover { "drover" } else { "the host" }
 }
 
-fn revision_of(json: &[u8]) -> String {
+/// For a caller that has [`Bundle::to_json`] already.
+pub fn revision_of(json: &[u8]) -> String {
     format!("{REVISION_SCHEME}-{:.16}", sha256_hex(json))
 }
 

@@ -39,7 +39,7 @@ mod retirement;
 mod rollout;
 mod surge;
 mod template;
-mod window;
+pub(crate) mod window;
 
 pub(crate) use self::rollout::wanted_updates;
 use crate::action::Action;

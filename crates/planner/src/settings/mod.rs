@@ -98,7 +98,7 @@ pub(crate) fn render(group: &str, terms: GroupTerms<'_>, snapshot: &Snapshot) ->
         (&snapshot.records(Kind::Script), &snapshot.records(Kind::User), &snapshot.records(Kind::Policy));
     let output = drover_render::bundle(Inputs { group, spec, version, settings, scripts, users, policies, provider })?;
     Ok(Rendered {
-        revision: output.bundle.revision(),
+        revision: output.revision,
         bundle: Arc::new(output.bundle),
         version,
         version_reason: format!("{version}: {reason}"),

@@ -65,7 +65,9 @@ impl Snapshot {
             let dealings = self.clouds.dealings.entry(name.clone()).or_default();
             match (&task.work, &answer) {
                 (CloudWork::Create(_), Err(CloudError::Unsure(_))) => dealings.doubted_at = Some(at),
-                (CloudWork::Create(_), Ok(CloudAnswer::Machine(Some(made)))) => dealings.made = Some(made.id.clone().into()),
+                (CloudWork::Create(_), Ok(CloudAnswer::Machine(Some(made)))) => {
+                    dealings.made = Some(made.id.clone().into())
+                }
                 (CloudWork::Create(_), _) | (_, Err(_) | Ok(CloudAnswer::Machine(None))) => {}
                 _ => dealings.seen_with = Some((&inputs).into()),
             }

@@ -192,8 +192,9 @@ impl Server {
         host.spec.grants.iter().for_each(|grants| agent.grants.clone_from(grants));
         match host.spec.upgrade.clone().zip(agent.status.agent.as_mut()) {
             Some((order, program)) if order.sha256 == BROKEN_AGENT => {
-                program.refused =
-                    Some(RefusedUpgrade { id: order.id, reason: Reason::new("AgentUpgradeFailed", "it crashed") }.into());
+                program.refused = Some(
+                    RefusedUpgrade { id: order.id, reason: Reason::new("AgentUpgradeFailed", "it crashed") }.into(),
+                );
             }
             Some((order, program)) => program.sha256 = order.sha256,
             None => {}

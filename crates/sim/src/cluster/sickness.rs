@@ -66,7 +66,7 @@ impl Server {
         if let Some(agent) = &mut self.agent {
             let earlier = agent.status.rescue.take().filter(|answer| order.is_some_and(|order| order.id == answer.id));
             agent.status.rescue =
-                earlier.or(order.map(|it| RescueAnswer { id: it.id.clone(), finding, failure: None }));
+                earlier.or(order.map(|it| RescueAnswer { id: it.id.clone(), finding, failure: None }.into()));
         }
         order.and_then(|order| order.boot_id.as_ref()).into_iter().for_each(|boot_id| self.end_boot(boot_id));
     }

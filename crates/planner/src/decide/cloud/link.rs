@@ -114,7 +114,8 @@ impl<'a> Link<'a> {
 
     pub(super) fn has_shown(&self, view: &View<'a>, machine: &str) -> bool {
         let stored = view.machine(machine).and_then(|instance| instance.status.as_ref()?.seen_with.as_deref());
-        [stored, view.dealings(machine).and_then(|known| known.seen_with.as_deref())].contains(&Some(self.digest.as_str()))
+        [stored, view.dealings(machine).and_then(|known| known.seen_with.as_deref())]
+            .contains(&Some(self.digest.as_str()))
     }
 
     /// Whether a call of this kind and the list agree that the machine is gone, and the cloud is not merely late.

@@ -62,7 +62,8 @@ impl<'a> Turn<'_, 'a> {
     fn admit(&mut self, machine: &Machine<'a>) -> Option<Why> {
         let (view, claim) = (self.view, self.status.claim.clone()?);
         let pinned = self.pinned();
-        let link = InstanceLink { name: self.name().into(), address: pinned.address, host_key: pinned.host_key };
+        let link =
+            Box::new(InstanceLink { name: self.name().into(), address: pinned.address, host_key: pinned.host_key });
         if let Some(host) = machine.host {
             return self.link_host(host, machine.name, link);
         }

@@ -55,7 +55,7 @@ pub fn mark_host<'a>(view: &View<'a>, machine: &Machine<'a>, spec: &mut HostSpec
         let reboot = record.reboots.last().filter(|reboot| reboot.means == Means::Agent && reboot.failure.is_none());
         let boot_id = reboot.map(|reboot| reboot.boot_id.clone());
         (boot_id.is_some() || record.examined_since.is_some())
-            .then(|| RescueOrder { id: examine::round(open, record), boot_id })
+            .then(|| RescueOrder { id: examine::round(open, record), boot_id }.into())
     });
     if at_work.is_some_and(|open| open.phase() == Phase::Replacing) && replace::refusal(view, machine).is_none() {
         spec.given_up.get_or_insert(GivenUp { since: time(view.stamp()), returned: false }).returned = false;
