@@ -57,7 +57,7 @@ impl Bookmark {
                 self.reported = 0;
             }
             self.generation = generation(host);
-            self.grants = spec.grants.clone().or(self.grants.take());
+            self.grants = spec.grants.as_deref().cloned().or(self.grants.take());
             return spec.clone();
         };
         if let Some((offered, kept)) = spec.grants.as_ref().zip(self.grants.as_mut()) {
@@ -65,7 +65,7 @@ impl Bookmark {
             standoff.offered.clone_from(offered);
         }
         HostSpec {
-            grants: self.grants.clone(),
+            grants: self.grants.clone().map(Into::into),
             restart_after_seconds: spec.restart_after_seconds,
             ..HostSpec::new(&spec.group, spec.identity.clone())
         }

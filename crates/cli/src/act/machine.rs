@@ -155,7 +155,7 @@ fn belong_together(host: &Host, instance: &StaticInstance) -> bool {
     };
     instance
         .claim()
-        .map_or_else(|| identity.instance.as_ref().is_some_and(is_linked), |claim| claim.join_id == identity.join_id)
+        .map_or_else(|| identity.instance.as_deref().is_some_and(is_linked), |claim| claim.join_id == identity.join_id)
 }
 
 fn node_of(instance: &StaticInstance) -> Option<&str> {

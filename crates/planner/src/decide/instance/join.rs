@@ -130,7 +130,7 @@ impl<'a> Turn<'_, 'a> {
         (is_same_machine && is_free && (is_handed_over || has_same_key)).then_some(host)
     }
 
-    fn link_host(&mut self, host: &Host, node: &str, link: InstanceLink) -> Option<Why> {
+    fn link_host(&mut self, host: &Host, node: &str, link: Box<InstanceLink>) -> Option<Why> {
         if host
             .spec
             .identity
