@@ -6,8 +6,6 @@ pub const SYSTEM_NAMESPACE: &str = "drover-system";
 pub const HOSTS_NAMESPACE: &str = "drover-hosts";
 /// Holds the manual join scripts, where Deckhouse's users look for them.
 pub const SCRIPTS_NAMESPACE: &str = "d8-cloud-instance-manager";
-/// Holds the DaemonSets that put the agent on adopted nodes. It is the only one that admits privileged pods.
-pub const INSTALLER_NAMESPACE: &str = "drover-installer";
 
 /// The controller's ServiceAccount, Lease and Deployment.
 pub const CONTROLLER: &str = "drover-controller";

@@ -51,7 +51,7 @@ async fn release_deleted(client: &Client) -> Result<(), Halt> {
         let others: Vec<_> = instance.finalizers().iter().filter(|name| *name != INSTANCE_FINALIZER).collect();
         if instance.metadata.deletion_timestamp.is_some() && others.len() < instance.finalizers().len() {
             let id = Id::from(&instance.metadata);
-            unless_stale(set_field(client, Kind::Instance, &id, "/metadata/finalizers", &others).await)?;
+            unless_stale(set_field(client, Kind::StaticInstance, &id, "/metadata/finalizers", &others).await)?;
         }
     }
     Ok(())

@@ -80,8 +80,6 @@ pub enum CloudFault {
     },
     /// For `Create`.
     UnknownImage,
-    /// For `Create`: the cloud says that the machine runs, and there is no host.
-    NeverBoots,
     /// For `List`: every page holds two.
     ShortPages,
 }

@@ -33,18 +33,6 @@ const LARGE: &str = "large";
 /// What a stopped control plane starts again from, in the lab's folder.
 pub(crate) const STATE: [&str; 5] = ["etcd", "pki", "admin.conf", "controller-manager.conf", "scheduler.conf"];
 
-/// One write request that the API server answered.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct AuditedWrite {
-    pub user: String,
-    pub verb: String,
-    /// The plural, with any subresource: `nodes/status`.
-    pub resource: String,
-    pub namespace: String,
-    pub name: String,
-    pub status_code: u64,
-}
-
 /// One of two that share etcd. Only the first runs unless a test starts the other, and all but the hosts use the first.
 #[derive(Clone, Debug)]
 pub struct ApiServer {
@@ -145,14 +133,6 @@ impl Lab {
         start(self)
     }
 
-    /// Restarts the API server, with another audit policy and an empty `audit.log`.
-    pub fn audit_with(&self, policy: &Value) -> Result<()> {
-        self.api_server(1).stop()?;
-        fs::write(self.path("audit-policy.yaml"), policy.to_string())?;
-        fs::remove_file(self.path("audit.log"))?;
-        self.api_server(1).start()
-    }
-
     /// With SIGTERM. It runs without fsync, so a kill could lose writes that it has confirmed.
     pub fn stop_etcd(&self) -> Result<()> {
         self.daemon("etcd").end()
@@ -170,14 +150,6 @@ impl Lab {
     /// A file named as in kubeadm's `pki` folder: `ca.crt`, `ca.key`, `sa.key`. All keys are ECDSA, in PKCS #8.
     pub fn pki_file(&self, name: &str) -> PathBuf {
         self.path("pki").join(name)
-    }
-
-    /// Every write since the lab started, oldest first, refused ones included.
-    pub fn audited_writes(&self) -> Result<Vec<AuditedWrite>> {
-        let log = self.read("audit.log")?;
-        // The API server may be in the middle of the last line.
-        let complete = log.split_inclusive('\n').filter(|line| line.ends_with('\n'));
-        complete.map(|line| Ok(audited_write(&serde_json::from_str(line)?))).collect()
     }
 
     /// Writes `<name>.conf` in the lab's folder, for a kubeconfig `user` entry such as `{"token": …}`.
@@ -333,18 +305,4 @@ fn kubeadm_objects(lab: &Lab) -> Result<Vec<Value>> {
             "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": reader["name"]},
             "subjects": [{"kind": "User", "name": "system:anonymous"}]}),
     ])
-}
-
-fn audited_write(event: &Value) -> AuditedWrite {
-    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-    let object = &event["objectRef"];
-    let subresource = object["subresource"].as_str().map(|name| format!("/{name}")).unwrap_or_default();
-    AuditedWrite {
-        user: text(&event["user"]["username"]),
-        verb: text(&event["verb"]),
-        resource: text(&object["resource"]) + &subresource,
-        namespace: text(&object["namespace"]),
-        name: text(&object["name"]),
-        status_code: event["responseStatus"]["code"].as_u64().unwrap_or_default(),
-    }
 }

@@ -5,6 +5,7 @@
 //! same addresses. Tests start with [`test_with_hosts`] or [`test_with_control_plane`].
 
 mod assets;
+mod audit;
 mod bmc;
 mod boot;
 pub mod browser;
@@ -36,10 +37,11 @@ mod testing;
 mod wait;
 
 pub use assets::{KUBERNETES_VERSION, helm, openstack_python, prepare_assets};
+pub use audit::AuditedWrite;
 pub use bmc::BmcFault;
 pub use caller::{Answer, Caller};
 pub use cloud::{CloudCall, CloudFault, CloudOperation, LabCloud, LabMachine, Machines};
-pub use control_plane::{ApiServer, AuditedWrite};
+pub use control_plane::ApiServer;
 pub use drover::Controller;
 pub use drover_api::cloud::CloudKind;
 pub use host::{Account, Host, HostSpec, PASSWORD};

@@ -11,8 +11,9 @@ use crate::market::Market;
 use crate::node::Node;
 use crate::{Growth, Model, Resources};
 
-/// How many machines are compared for one pod. Looking at all of them saves under a hundredth of the cost.
+/// How many machines are compared for one pod, and how many are looked at to find those. All would take quadratic time.
 const COMPARED: usize = 48;
+const VISITED: usize = 512;
 
 /// While `pod` was placed, `machine` ceased to be of the offer `given_back`.
 #[derive(Clone, Debug, PartialEq)]
@@ -83,12 +84,8 @@ impl Ladders {
             })?;
             filters.check_site(node).is_ok().then_some(((more, left), machine, new))
         };
-        let options = (self.next..self.next + count).filter_map(|turn| option(turn % count)).take(COMPARED);
-        let (mut best, mut last) = (None, 0);
-        for found in options {
-            (best, last) = (Some(best.map_or(found, |best| found.min(best))), found.1);
-        }
-        self.next = last + 1;
+        let turns = (self.next..self.next + count.min(VISITED)).inspect(|turn| self.next = (turn + 1) % count);
+        let best = turns.filter_map(|turn| option(turn % count)).take(COMPARED).min();
         best.map(|(_, machine, new)| (machine, new))
     }
 }

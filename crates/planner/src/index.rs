@@ -89,7 +89,7 @@ impl Index {
                     }
                 }
             },
-            Object::Machine(instance) if !instance.spec.foreign => {
+            Object::CloudInstance(instance) if !instance.spec.foreign => {
                 buckets.push((Self::MachinesByGroup, instance.spec.group.as_str().into()));
                 buckets.push((Self::MachinesByProvider, instance.spec.provider.as_str().into()));
             }
@@ -98,7 +98,7 @@ impl Index {
             Object::Volume(volume) => {
                 buckets.extend(volume.ties.iter().map(|tie| (Self::VolumesByTie, tie.as_str().into())))
             }
-            Object::Instance(instance) => {
+            Object::StaticInstance(instance) => {
                 buckets.push((Self::InstancesByAddress, normal_address(&instance.spec.address).into()));
                 if let Some(claim) = instance.claim() {
                     buckets.push((Self::InstancesByGroup, claim.group.as_str().into()));

@@ -22,8 +22,8 @@ pub(crate) enum Scope {
     Growth,
     Shrink,
     Operation(SmolStr),
-    Machine(SmolStr),
-    Instance(SmolStr),
+    CloudInstance(SmolStr),
+    StaticInstance(SmolStr),
     /// A node's name: its Node, its Host and its agent's account.
     Node(SmolStr),
     Csr(SmolStr),
@@ -51,7 +51,7 @@ impl Scope {
             // Its wait must end also if every CloudProvider is deleted.
             Object::Operation(it) if it.waits_for(Why::NEEDS_ROOM) => vec![Self::Operation(name()), Self::Growth],
             Object::Operation(_) => vec![Self::Operation(name())],
-            Object::Instance(_) => vec![Self::Instance(name())],
+            Object::StaticInstance(_) => vec![Self::StaticInstance(name())],
             Object::Node(_) | Object::Host(_) => vec![Self::Node(name())],
             Object::Account(account) => vec![Self::Node(account.node.as_str().into())],
             Object::Csr(_) => vec![Self::Csr(name())],
@@ -60,7 +60,7 @@ impl Scope {
             Object::Script(_) => vec![Self::Script(name())],
             Object::User(_) => vec![Self::User(name())],
             Object::Policy(_) => vec![Self::Policy(name())],
-            Object::Machine(_) => vec![Self::Machine(name())],
+            Object::CloudInstance(_) => vec![Self::CloudInstance(name())],
             Object::Provider(_) => vec![Self::Provider(name()), Self::Growth, Self::Shrink],
             Object::Class(class) => vec![Self::Class(class.class.kind(), name())],
             Object::Pod(_)

@@ -254,7 +254,7 @@ impl<'a> View<'a> {
     }
 
     pub fn machine(&self, name: &str) -> Option<&'a Instance> {
-        self.get(Kind::Machine, name)
+        self.get(Kind::CloudInstance, name)
     }
 
     /// Those that drover made.
@@ -313,7 +313,7 @@ impl<'a> View<'a> {
     }
 
     pub fn deletion_seen(&self, instance: &str) -> Option<Timestamp> {
-        self.read(Key::object(Kind::Instance, instance));
+        self.read(Key::object(Kind::StaticInstance, instance));
         self.snapshot.deletions_seen.get(instance).copied()
     }
 

@@ -55,6 +55,8 @@ pub(crate) struct Actor {
     remote: remote::Remote,
     writes: Semaphore,
     urgent_writes: Semaphore,
+    /// A freeze or a slot waits for no other write.
+    gate: Semaphore,
     evictions: Semaphore,
     connections: Semaphore,
     bmcs: Semaphore,
@@ -71,6 +73,7 @@ impl Actor {
             remote: remote::Remote::default(),
             writes: Semaphore::new(CONCURRENT_WRITES),
             urgent_writes: Semaphore::new(CONCURRENT_URGENT_WRITES),
+            gate: Semaphore::new(1),
             evictions: Semaphore::new(CONCURRENT_EVICTIONS),
             connections: Semaphore::new(CONCURRENT_SSH),
             bmcs: Semaphore::new(CONCURRENT_BMCS),
@@ -91,7 +94,7 @@ impl Actor {
             Effect::Ssh(_) => &self.connections,
             Effect::Power(_) => &self.bmcs,
             Effect::Evict { .. } | Effect::Probe { .. } => &self.evictions,
-            Effect::UpdateGate(..) => &self.urgent_writes,
+            Effect::UpdateGate(..) => &self.gate,
             Effect::CreateOperation { spec, .. } if spec.type_ != OperationType::Update => &self.urgent_writes,
             _ => &self.writes,
         };
@@ -120,7 +123,7 @@ impl Actor {
             Effect::PatchNode(patch) => write::patch_node(client, patch).await?,
             Effect::SetStatus(id, status) => write::set_status(client, id, status).await?,
             Effect::SetInstanceFinalizers(id, finalizers) => {
-                set_field(client, Kind::Instance, id, "/metadata/finalizers", finalizers).await?;
+                set_field(client, Kind::StaticInstance, id, "/metadata/finalizers", finalizers).await?;
             }
             Effect::CreateFleet => {
                 let metadata = owned(names::SINGLETON, []);
@@ -237,10 +240,10 @@ pub(crate) fn subject(effect: &Effect) -> String {
         Target::Object(kind, name) => (kind, name),
         Target::PodsOn(node) | Target::PowerOf(node) => (Kind::Node, node),
         Target::ProbeOf(operation) => (Kind::Operation, operation),
-        Target::Ssh(instance) => (Kind::Instance, instance),
+        Target::Ssh(instance) => (Kind::StaticInstance, instance),
         Target::SurveyOf(provider) => (Kind::Provider, provider),
         Target::SizeOf(kind, class) => (Kind::Class(kind), class),
-        Target::MachineOf(instance) => (Kind::Machine, instance),
+        Target::MachineOf(instance) => (Kind::CloudInstance, instance),
     };
     let kind = crate::resource::Location::of(kind).map(|location| location.resource.kind.to_lowercase());
     format!("{}/{name}", kind.unwrap_or_default())

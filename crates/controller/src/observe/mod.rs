@@ -76,7 +76,7 @@ fn observe(client: Client, config: &Config, watch: Watch) -> Task {
         Kind::Script => watch.whole(Api::all(client), Some::<NodeGroupConfiguration>),
         Kind::User => watch.whole(Api::all(client), Some::<NodeUser>),
         Kind::Policy => watch.whole(Api::all(client), Some::<NodePolicy>),
-        Kind::Instance => watch.whole(Api::all(client), Some::<StaticInstance>),
+        Kind::StaticInstance => watch.whole(Api::all(client), Some::<StaticInstance>),
         Kind::Credentials => watch.whole(Api::all(client), |login: SshCredentials| Some(Credentials::from(login))),
         Kind::Fleet => watch.whole(Api::all(client), Some::<FleetConfig>),
         Kind::Gate => watch.whole(Api::all(client), Some::<Gate>),
@@ -92,7 +92,7 @@ fn observe(client: Client, config: &Config, watch: Watch) -> Task {
         Kind::UserSecret => {
             watch.whole(within(client, SYSTEM_NAMESPACE), |secret: Secret| Some(UserSecret::from(secret)))
         }
-        Kind::Machine => watch.whole(Api::all(client), unlabelled::<Instance>),
+        Kind::CloudInstance => watch.whole(Api::all(client), unlabelled::<Instance>),
         Kind::Provider => watch.whole(Api::all(client), Some::<CloudProvider>),
         Kind::Class(CloudKind::Aws) => watch.whole(Api::all(client), class::<AwsInstanceClass>),
         Kind::Class(CloudKind::OpenStack) => watch.whole(Api::all(client), class::<OpenStackInstanceClass>),

@@ -9,6 +9,7 @@ use tokio::time::{sleep, timeout};
 
 /// etcd stores no object of more than 1.5 MiB unless it is told to.
 const LARGEST_VALUE: usize = 16 << 20;
+const LARGE_VALUE: usize = 64 << 10;
 /// With nothing for this long, all that was sent has been read.
 const LULL: Duration = Duration::from_millis(1);
 
@@ -98,8 +99,15 @@ impl<Body: AsyncBufRead + Unpin> JsonStream<Body> {
                 }
                 _ => {}
             }
+            let tried = self.buffer.len() - self.used;
             if !self.read_more().await? {
                 return Err(cut_off());
+            }
+            // Parsing a large value again for each piece of it would take quadratic time.
+            while tried > LARGE_VALUE && self.buffer.len() < 2 * tried {
+                if !timeout(LULL, self.read_more()).await.unwrap_or(Ok(false))? {
+                    break;
+                }
             }
         }
     }

@@ -101,7 +101,9 @@ impl Watch {
         loop {
             let outcome = match &mut version {
                 None => self.list(&feed).await.map(|listed| version = Some(listed)),
-                Some(version) => timeout(WATCH_DEADLINE, self.follow(&feed, version)).await.unwrap_or(Ok(())),
+                Some(version) => {
+                    timeout(WATCH_DEADLINE, self.follow(&feed, version)).await.unwrap_or(Err(Break::TimedOut))
+                }
             };
             match outcome {
                 Ok(()) => {}

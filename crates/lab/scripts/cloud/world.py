@@ -87,7 +87,7 @@ class World:
 
     def launch(self, machine: Machine) -> Machine:
         machine.visible_from = time.monotonic() + self.seconds("Create", "Invisible")
-        if self.with_hosts and not machine.failed and not self.fault("Create", "NeverBoots"):
+        if self.with_hosts and not machine.failed:
             made = self.lab("cloud-host", "--", machine.name, given=machine.user_data)
             machine.host, machine.address = json.loads(made)
         return self.record(machine)

@@ -3,6 +3,8 @@
 //! Every action may be repeated, lost or late. Whoever carries one out makes one attempt and decides nothing.
 
 mod cloud;
+mod outcome;
+mod ssh;
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
@@ -10,7 +12,7 @@ use std::sync::Arc;
 
 use drover_api::agent_store::AgentIndex;
 use drover_api::bundle::Bundle;
-use drover_api::cloud::{ClassStatus, CloudError, CloudKind, InstanceSpec, InstanceStatus};
+use drover_api::cloud::{ClassStatus, CloudKind, InstanceSpec, InstanceStatus};
 use drover_api::deckhouse::node_group::NodeGroupStatus;
 use drover_api::deckhouse::node_user::NodeUserStatus;
 use drover_api::fleet::FleetStatus;
@@ -18,8 +20,7 @@ use drover_api::gate::GateSpec;
 use drover_api::host::HostSpec;
 use drover_api::join_request::JoinRequestStatus;
 use drover_api::operation::{OperationSpec, OperationStatus};
-use drover_api::remote::Response;
-use drover_api::repair::{Bmc, Hardware, PowerCommand, PowerState};
+use drover_api::repair::{Bmc, Hardware, PowerCommand};
 use drover_api::settings::ApiAccess;
 use drover_api::static_instance::StaticInstanceStatus;
 use drover_api::status::{ConditionsStatus, Reason, Time};
@@ -27,6 +28,8 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Taint;
 
 pub use self::cloud::{CloudAccess, CloudAnswer, CloudTask, CloudWork, Creation};
+pub use self::outcome::{EvictionRefusal, Outcome};
+pub use self::ssh::{SshReport, SshTask, SshWork};
 use crate::object::{Id, Kind, Pod, Source, Uid};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -226,7 +229,7 @@ impl Status {
     pub fn kind(&self) -> Kind {
         match self {
             Self::Group(_) => Kind::Group,
-            Self::Instance(_) => Kind::Instance,
+            Self::Instance(_) => Kind::StaticInstance,
             Self::Operation(_) => Kind::Operation,
             Self::Fleet(_) => Kind::Fleet,
             Self::JoinRequest(_) => Kind::JoinRequest,
@@ -234,50 +237,11 @@ impl Status {
             Self::Script(_) => Kind::Script,
             Self::User(_) => Kind::User,
             Self::Policy(_) => Kind::Policy,
-            Self::Machine(_) => Kind::Machine,
+            Self::Machine(_) => Kind::CloudInstance,
             Self::Provider(_) => Kind::Provider,
             Self::Class(kind, _) => Kind::Class(*kind),
         }
     }
-}
-
-/// One request to the agent's program on a host, over SSH.
-#[derive(Clone, Debug, PartialEq)]
-pub struct SshTask {
-    pub instance: String,
-    /// Names this try, so that its report is not taken for another's.
-    pub attempt: String,
-    pub address: String,
-    /// The SSHCredentials.
-    pub credentials: String,
-    /// A public key or fingerprint that the host must present. `None` accepts the first that it does.
-    pub host_key: Option<String>,
-    pub jump_host_key: Option<String>,
-    pub agents: AgentIndex,
-    pub work: SshWork,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum SshWork {
-    Inspect {
-        api: ApiAccess,
-    },
-    /// Takes along a short-lived token of the node's agent, which is revoked when the task ends.
-    Join {
-        api: ApiAccess,
-        node_name: String,
-        join_id: String,
-    },
-    Clean {
-        join_id: String,
-    },
-    Examine {
-        join_id: String,
-    },
-    Reboot {
-        join_id: String,
-        boot_id: String,
-    },
 }
 
 /// An Event about an object.
@@ -287,46 +251,6 @@ pub struct Notice {
     pub about: Id,
     pub is_warning: bool,
     pub reason: Reason,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Outcome {
-    Done,
-    /// A precondition failed: a guard, a conflict, an object that already exists or is gone.
-    Stale,
-    /// It failed, or nobody knows. It is tried again with back-off.
-    Failed(Reason),
-    /// An [`Effect::Evict`] was tried. These pods were refused; a pod that is gone is not among them.
-    Evicted(Vec<EvictionRefusal>),
-    /// An [`Effect::Ssh`] was tried, whatever came of it.
-    Ssh(Box<SshReport>),
-    /// An [`Effect::Probe`] was tried. The answer is yes, unless there is a reason.
-    Probed(Option<Reason>),
-    /// An [`Effect::Power`] was tried.
-    Power(Result<PowerState, Reason>),
-    /// An [`Effect::Cloud`] was tried.
-    Cloud(Box<Result<CloudAnswer, CloudError>>),
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct EvictionRefusal {
-    /// `namespace/name`.
-    pub pod: String,
-    /// The API server's words, which name the PodDisruptionBudget.
-    pub cause: String,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct SshReport {
-    /// The keys that were presented and accepted, as `TYPE BASE64`, also if the login then failed.
-    pub host_key: Option<String>,
-    pub jump_host_key: Option<String>,
-    pub response: Response,
-}
-
-impl SshReport {
-    /// The code of a failure that no retry mends: the host or the jump host presented another key.
-    pub const HOST_KEY_CHANGED: &str = "HostKeyChanged";
 }
 
 /// What an action works on. Only one action per target is under way at a time.
@@ -379,14 +303,14 @@ impl Effect {
         let (kind, name) = match self {
             Self::PatchNode(patch) => (Kind::Node, patch.id.name.clone()),
             Self::SetStatus(id, status) => (status.kind(), id.name.clone()),
-            Self::SetInstanceFinalizers(id, _) => (Kind::Instance, id.name.clone()),
+            Self::SetInstanceFinalizers(id, _) => (Kind::StaticInstance, id.name.clone()),
             Self::CreateFleet => (Kind::Fleet, names::SINGLETON.into()),
             Self::CreateHost { name, .. } => (Kind::Host, name.clone()),
             Self::UpdateHost(id, _) => (Kind::Host, id.name.clone()),
             Self::CreateOperation { name, .. } => (Kind::Operation, name.clone()),
             Self::UpdateGate(id, _) => (Kind::Gate, id.name.clone()),
-            Self::CreateMachine { name, .. } => (Kind::Machine, name.clone()),
-            Self::EndJoin(id, _) => (Kind::Machine, id.name.clone()),
+            Self::CreateMachine { name, .. } => (Kind::CloudInstance, name.clone()),
+            Self::EndJoin(id, _) => (Kind::CloudInstance, id.name.clone()),
             Self::Cloud(task) => return task.target(),
             Self::Delete { kind, name, .. } => (*kind, name.clone()),
             Self::GrantAccess { node, .. } => (Kind::Account, names::agent_account(node)),

@@ -40,7 +40,7 @@ pub(super) fn plan(view: &View<'_>) -> Vec<Action> {
     let mut spec = gate.spec.clone();
 
     spec.reservations.retain(|reservation| {
-        let instance = view.get::<StaticInstance>(Kind::Instance, &reservation.instance);
+        let instance = view.get::<StaticInstance>(Kind::StaticInstance, &reservation.instance);
         let unchanged = instance
             .filter(|instance| instance.metadata.resource_version.as_ref() == Some(&reservation.instance_version));
         actions.extend(unchanged.map(|instance| instance::claim(view, instance, reservation)));

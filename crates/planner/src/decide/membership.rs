@@ -70,7 +70,7 @@ pub(super) fn has_stand_in(view: &View<'_>, group: &str, since: Timestamp) -> bo
 
 /// The unclaimed instances that the group's selector matches, whether or not they can be used now.
 pub(super) fn selected<'a>(view: &View<'a>, wanted: &StaticInstances) -> impl Iterator<Item = &'a StaticInstance> {
-    view.all::<StaticInstance>(Kind::Instance).filter(move |instance| {
+    view.all::<StaticInstance>(Kind::StaticInstance).filter(move |instance| {
         instance.claim().is_none() && wanted.selects(instance.metadata.labels.as_ref().unwrap_or(&Default::default()))
     })
 }

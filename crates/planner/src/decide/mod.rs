@@ -6,6 +6,7 @@ mod agents;
 mod approval;
 mod budget;
 mod chaos;
+mod cleanup;
 pub(crate) mod cloud;
 mod control_plane;
 mod csr;
@@ -17,6 +18,7 @@ mod gate;
 mod group;
 mod group_status;
 mod health;
+mod history;
 mod hooks;
 mod host;
 mod instance;
@@ -57,7 +59,7 @@ pub(crate) fn plan(scope: &Scope, view: &View<'_>) -> Vec<Action> {
         Scope::Group(name) => group::plan(view, name),
         Scope::Gate => gate::plan(view),
         Scope::Operation(name) => operation::plan(view, name),
-        Scope::Instance(name) => instance::plan(view, name),
+        Scope::StaticInstance(name) => instance::plan(view, name),
         Scope::Node(name) => node::plan(view, name),
         Scope::Csr(name) => csr::plan(view, name).into_iter().collect(),
         Scope::JoinRequest(name) => join_request::plan(view, name).into_iter().collect(),
@@ -68,9 +70,9 @@ pub(crate) fn plan(scope: &Scope, view: &View<'_>) -> Vec<Action> {
         Scope::Checksums => manifests::plan_checksums(view).into_iter().collect(),
         Scope::Growth => cloud::growth::plan(view),
         Scope::Shrink => cloud::shrink::plan(view),
-        Scope::Machine(name) => cloud::life::plan(view, name),
+        Scope::CloudInstance(name) => cloud::life::plan(view, name),
         Scope::Provider(name) => cloud::provider::plan(view, name),
         Scope::Class(kind, name) => cloud::class::plan(view, *kind, name),
-        Scope::History => operation::prune_history(view),
+        Scope::History => history::prune(view),
     }
 }

@@ -162,7 +162,10 @@ fn tend_host<'a>(view: &View<'a>, host: &'a Host) -> Option<Action> {
         }
         // No agent ever came for this name, so it is freed.
         let is_unused = host.status.is_none() && machine.node.is_none() && machine.retirement(view).is_none();
-        if is_unused && view.has_passed(view.resolved().join_timeout, created(&host.metadata)) {
+        if is_unused
+            && view.has_passed(view.resolved().join_timeout, created(&host.metadata))
+            && restore::standstill(view).is_none()
+        {
             return Some(Action::delete(Kind::Host, &id).guarded(node_as_seen(view, machine.name)));
         }
     }

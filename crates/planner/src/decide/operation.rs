@@ -1,24 +1,20 @@
 //! One Operation, from its slot to its outcome. Each phase is stored before its work begins.
 
 use drover_api::hash::short_id;
-use drover_api::host::{Command, HostSpec};
 use drover_api::operation::{Cause, Operation, OperationSpec, OperationStatus, OperationType, Outcome, Phase, Step};
-use drover_api::static_instance::ClaimStep;
-use drover_api::status::{Reason, time};
+use drover_api::status::time;
 use jiff::Timestamp;
 
 use super::admission::node_as_seen;
+use super::cleanup::{clean_host, remove_node};
 use super::drain::{self, Drain};
 use super::machine::Machine;
-use super::{budget, chaos, cloud, health, hooks, maintenance, recovery, repair, retirement};
+use super::{budget, chaos, cloud, health, hooks, maintenance, recovery, repair, restore, retirement};
 use crate::action::{Action, Effect, Status};
 use crate::object::{Id, Kind, created, name};
 use crate::snapshot::GroupTerms;
 use crate::view::View;
-use crate::why::{CloudWhy, Names, Why};
-
-/// How many ended Operations are kept.
-const HISTORY: usize = 200;
+use crate::why::{CloudWhy, Why};
 
 pub(super) fn plan<'a>(view: &View<'a>, name: &str) -> Vec<Action> {
     let Some(operation) = view.get::<Operation>(Kind::Operation, name).filter(|operation| operation.phase().is_open())
@@ -50,6 +46,9 @@ pub(super) fn plan<'a>(view: &View<'a>, name: &str) -> Vec<Action> {
     // Without a slot it does nothing, and the Gate says why.
     let Some(slot) = view.slot_of(name) else { return Vec::new() };
     if let Some(why) = budget::stop(view, machine.name).filter(|_| operation.phase() <= Phase::Draining) {
+        return to(operation.phase(), &why);
+    }
+    if let Some(why) = operation.is_retirement().then(|| restore::standstill(view)).flatten() {
         return to(operation.phase(), &why);
     }
     if operation.phase() == Phase::Draining && was_stopped(operation) {
@@ -163,110 +162,6 @@ pub(super) fn drain_node<'a>(
     actions
 }
 
-/// Why the retirement does not touch the host. Repair never wipes one.
-pub(super) fn kept_as_it_is(retirement: &Operation) -> Option<Why> {
-    match (&retirement.spec.cause, retirement.spec.skip_cleanup) {
-        (_, true) => Some(Why::CleanupSkipped),
-        (Cause::MachineLost, _) => Some(CloudWhy::MachineGone.into()),
-        (Cause::Unrepairable, _) => {
-            Some(Why::Unrepairable { evidence: retirement.spec.evidence.clone().unwrap_or_default() })
-        }
-        _ => None,
-    }
-}
-
-enum Cleanup {
-    Going(Why),
-    /// With the reason, if the host was left as it is.
-    Over(Option<Reason>),
-}
-
-fn clean_host<'a>(view: &View<'a>, operation: &Operation, machine: &Machine<'a>) -> Vec<Action> {
-    let is_for_agent = machine.instance.is_none()
-        && !machine.is_made_by_drover()
-        && !machine.is_lost()
-        && kept_as_it_is(operation).is_none()
-        && !machine.reports_cleaned();
-    if let Some(host) = machine.host.filter(|host| is_for_agent && host.spec.clean.is_none()) {
-        let spec =
-            HostSpec { clean: Some(Command { operation: name(&operation.metadata).into() }), ..host.spec.clone() };
-        return vec![Action::new(Effect::UpdateHost(Id::from(&host.metadata), Box::new(spec)))];
-    }
-    let uncleaned = match cleanup(view, operation, machine) {
-        Cleanup::Going(why) => return Vec::from_iter(set_phase(view, operation, Phase::Cleaning, &why)),
-        Cleanup::Over(uncleaned) => uncleaned,
-    };
-    // Deleting the Node lets its pods start elsewhere, and a host that is out of reach is not thereby off.
-    if uncleaned.is_some() && !operation.spec.skip_cleanup && machine.node.is_some() && !machine.is_lost() {
-        let pods: Names = view.pods_on(machine.name).filter(|pod| pod.is_stateful).map(|pod| &pod.name).collect();
-        if !pods.is_empty() {
-            return Vec::from_iter(set_phase(
-                view,
-                operation,
-                Phase::Cleaning,
-                &Why::PodsUnconfirmed { name: machine.name.into(), pods },
-            ));
-        }
-    }
-    Vec::from_iter(write(view, operation, Phase::Removing, &Why::Removing, |status| status.uncleaned = uncleaned))
-}
-
-/// A StaticInstance's own scope cleans over SSH, which works from any state. Without one, the agent is told to.
-fn cleanup<'a>(view: &View<'a>, operation: &Operation, machine: &Machine<'a>) -> Cleanup {
-    if let Some(status) = machine.instance.and_then(|instance| instance.status.as_ref()) {
-        return match machine.claim().map(|claim| claim.step) {
-            Some(ClaimStep::Release) => Cleanup::Over(
-                status
-                    .leftover
-                    .as_ref()
-                    .map(|leftover| leftover.set_aside.clone().unwrap_or(Why::CleanupUnconfirmed.reason())),
-            ),
-            Some(ClaimStep::Clean) => Cleanup::Going(
-                status.retry.as_ref().map_or(Why::Cleaning, |retry| Why::Reported(retry.failure.clone())),
-            ),
-            _ => Cleanup::Going(Why::Cleaning),
-        };
-    }
-    if machine.is_made_by_drover() && !machine.is_lost() {
-        // Its Instance's own scope deletes it, and goes on with that if the node is forgotten.
-        let deleting = machine.cloud.filter(|_| machine.is_being_cleaned());
-        let reason = deleting
-            .and_then(|it| it.status.as_ref()?.reason.clone())
-            .filter(|it| *it != CloudWhy::DeletingMachine.reason());
-        return match deleting.is_some() && operation.spec.skip_cleanup {
-            true => Cleanup::Over(Some(CloudWhy::DeletingMachine.reason())),
-            false => Cleanup::Going(reason.map_or(CloudWhy::DeletingMachine.into(), Why::Reported)),
-        };
-    }
-    if machine.reports_cleaned() || machine.is_lost() {
-        return Cleanup::Over(None);
-    }
-    if machine.host.is_none() {
-        return Cleanup::Over(Some(Why::NoAgent.reason()));
-    }
-    if let Some(why) = kept_as_it_is(operation) {
-        return Cleanup::Over(Some(why.reason()));
-    }
-    let failure = machine.report().and_then(|report| report.failure.clone()).map(Why::Reported);
-    if view.has_passed(view.resolved().cleanup_timeout, phase_began(operation)) {
-        return Cleanup::Over(Some(failure.unwrap_or(Why::CleanupUnconfirmed).reason()));
-    }
-    Cleanup::Going(failure.unwrap_or(Why::Cleaning))
-}
-
-/// The Node goes first: while it is there, its Host would be restored from it.
-fn remove_node<'a>(view: &View<'a>, operation: &Operation, machine: &Machine<'a>) -> Vec<Action> {
-    let deletion = match (machine.node, machine.host) {
-        (Some(node), _) => Some(Action::delete(Kind::Node, &node.id)),
-        (None, Some(host)) => {
-            Some(Action::delete(Kind::Host, &Id::from(&host.metadata)).guarded(node_as_seen(view, machine.name)))
-        }
-        (None, None) => None,
-    };
-    let why = health::failed_write(view, machine.name).unwrap_or(Why::Removing);
-    deletion.into_iter().chain(set_phase(view, operation, Phase::Removing, &why)).collect()
-}
-
 fn was_stopped(operation: &Operation) -> bool {
     let reason = operation.status.as_ref().and_then(|status| status.reason.as_ref());
     reason.is_some_and(|reason| Why::STOPS.contains(&reason.code.as_str()))
@@ -306,15 +201,4 @@ pub(super) fn write(
     let (id, is_news) = (Id::from(&operation.metadata), old.reason.as_ref().is_none_or(|old| old.code != reason.code));
     let action = (status != old).then(|| Action::set_status(id.clone(), Status::Operation(status)))?;
     Some(if is_news { action.noting(Kind::Operation, id, why.is_fault(), reason) } else { action })
-}
-
-pub(super) fn prune_history(view: &View<'_>) -> Vec<Action> {
-    let mut ended: Vec<_> =
-        view.all::<Operation>(Kind::Operation).filter(|operation| !operation.phase().is_open()).collect();
-    ended.sort_by_key(|operation| std::cmp::Reverse(phase_began(operation)));
-    ended
-        .into_iter()
-        .skip(HISTORY)
-        .map(|operation| Action::delete(Kind::Operation, &Id::from(&operation.metadata)))
-        .collect()
 }

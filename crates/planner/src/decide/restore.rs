@@ -5,15 +5,17 @@ use std::collections::BTreeSet;
 use drover_api::cloud::CloudProvider;
 use drover_api::deckhouse::node_user::NodeUser;
 use drover_api::gate::{Gate, GateSpec};
-use drover_api::host::{Host, HostSpec};
+use drover_api::host::{Host, HostSpec, RunKind};
 use drover_api::restore::{Ahead, ETCD_RESTORED, Restore};
 use drover_api::status::{Reason, time};
 use jiff::SignedDuration;
 
+use super::budget;
 use crate::action::{Action, Effect};
 use crate::index::Index;
 use crate::object::{Id, Kind, name};
 use crate::view::View;
+use crate::why::Why;
 
 /// For how long a resume also covers hosts that report nothing new. A later report may be of another restore.
 const LATECOMERS: SignedDuration = SignedDuration::from_mins(10);
@@ -45,6 +47,11 @@ pub(super) fn tend(view: &View<'_>, gate: &Gate) -> Option<Action> {
     write(gate, spec)
 }
 
+/// A pause stops no work that has passed its drain. This one does, since a restored order may be one that was taken back.
+pub(super) fn standstill(view: &View<'_>) -> Option<Why> {
+    budget::pause(view).filter(|_| view.gate().is_some_and(|gate| gate.spec.open_restore().is_some()))
+}
+
 /// With an Event, if this is what freezes drover.
 pub(super) fn write(gate: &Gate, spec: GateSpec) -> Option<Action> {
     let (id, is_news) = (Id::from(&gate.metadata), gate.spec.open_restore().is_none() && spec.open_restore().is_some());
@@ -54,14 +61,17 @@ pub(super) fn write(gate: &Gate, spec: GateSpec) -> Option<Action> {
     Some(if is_news { update.noting(Kind::Gate, id, true, news) } else { update })
 }
 
-fn is_just_resumed(view: &View<'_>, restore: &Restore) -> bool {
+pub(super) fn is_just_resumed(view: &View<'_>, restore: &Restore) -> bool {
     restore.resumed_at.as_ref().is_some_and(|at| !view.has_passed(LATECOMERS, at.0))
 }
 
 /// A cloud that has not been listed yet may have machines that nobody was shown.
 fn is_over(view: &View<'_>, restore: &Restore) -> bool {
     let is_clear = |provider: &str| {
-        !restore.machines.contains_key(provider) && view.survey(provider).is_some_and(|it| it.machines.is_ok())
+        restore
+            .machines
+            .get(provider)
+            .map_or_else(|| view.survey(provider).is_some_and(|it| it.machines.is_ok()), BTreeSet::is_empty)
     };
     !is_just_resumed(view, restore)
         && view.all::<CloudProvider>(Kind::Provider).all(|provider| is_clear(name(&provider.metadata)))
@@ -91,7 +101,9 @@ pub(super) fn release(view: &View<'_>, host: &Host, spec: &mut HostSpec) {
     let Some(ahead) = host.ahead() else { return };
     let restore = view.gate().and_then(|gate| gate.spec.restore.as_deref());
     if restore.is_some_and(|it| is_just_resumed(view, it) && refused_users(view, &[host]).is_subset(&it.users)) {
-        (spec.resumed, spec.run, spec.upgrade) = (Some(ahead.id.as_str().into()), None, None);
+        (spec.resumed, spec.upgrade) = (Some(ahead.id.as_str().into()), None);
+        // A reboot names the boot that it ended. Its Operation would order it anew, for the present one.
+        spec.run.take_if(|order| order.kind != RunKind::Reboot);
         spec.revision = status.applied_revision.clone().or(spec.revision.take());
     }
 }

@@ -59,10 +59,9 @@ pub enum Kind {
     Script,
     User,
     Policy,
-    /// A StaticInstance.
-    Instance,
-    /// An Instance.
-    Machine,
+    StaticInstance,
+    /// In the API, an Instance.
+    CloudInstance,
     Provider,
     Credentials,
     Fleet,
@@ -119,12 +118,12 @@ impl Kind {
     pub fn all() -> impl Iterator<Item = Self> {
         use strum::VariantArray;
         let cluster = [Self::Node, Self::Silence, Self::Pod, Self::Volume, Self::DaemonSet, Self::Namespace, Self::Csr];
-        let manifests = [Self::Group, Self::Instance, Self::Credentials, Self::Fleet, Self::UserSecret];
+        let manifests = [Self::Group, Self::StaticInstance, Self::Credentials, Self::Fleet, Self::UserSecret];
         let state = [Self::Gate, Self::Host, Self::Operation, Self::JoinRequest];
         let published = [Self::Account, Self::Bundle, Self::GroupRole, Self::JoinScript];
         let configuration = [Self::Script, Self::User, Self::Policy];
         (cluster.into_iter().chain(manifests).chain(configuration).chain(state).chain(published))
-            .chain([Self::Machine, Self::Provider].into_iter().chain(CloudKind::ALL.map(Self::Class)))
+            .chain([Self::CloudInstance, Self::Provider].into_iter().chain(CloudKind::ALL.map(Self::Class)))
             .chain(Source::VARIANTS.iter().copied().map(Self::Source))
     }
 }
@@ -157,11 +156,11 @@ macro_rules! objects {
 }
 
 objects! {
-    Node(Node), Pod(Pod), Volume(Volume), Csr(Csr), Group(NodeGroup), Instance(StaticInstance),
+    Node(Node), Pod(Pod), Volume(Volume), Csr(Csr), Group(NodeGroup), StaticInstance(StaticInstance),
     Credentials(Credentials), Fleet(FleetConfig), Gate(Gate), Host(Host), Operation(Operation),
     JoinRequest(JoinRequest), Account(Account), Bundle(Published), GroupRole(GroupRole), JoinScript(JoinScript),
     UserSecret(UserSecret), Class(InstanceClass), Source(SourceData), Script(NodeGroupConfiguration), User(NodeUser),
-    Policy(NodePolicy), Silence(Silence), Machine(Instance), Provider(CloudProvider), DaemonSet(DaemonSet),
+    Policy(NodePolicy), Silence(Silence), CloudInstance(Instance), Provider(CloudProvider), DaemonSet(DaemonSet),
     Namespace(Namespace),
 }
 
@@ -174,14 +173,14 @@ impl Object {
             Self::Volume(_) => Kind::Volume,
             Self::DaemonSet(_) => Kind::DaemonSet,
             Self::Namespace(_) => Kind::Namespace,
-            Self::Machine(_) => Kind::Machine,
+            Self::CloudInstance(_) => Kind::CloudInstance,
             Self::Provider(_) => Kind::Provider,
             Self::Csr(_) => Kind::Csr,
             Self::Group(_) => Kind::Group,
             Self::Script(_) => Kind::Script,
             Self::User(_) => Kind::User,
             Self::Policy(_) => Kind::Policy,
-            Self::Instance(_) => Kind::Instance,
+            Self::StaticInstance(_) => Kind::StaticInstance,
             Self::Credentials(_) => Kind::Credentials,
             Self::Fleet(_) => Kind::Fleet,
             Self::Gate(_) => Kind::Gate,
@@ -207,14 +206,14 @@ impl Object {
             Self::Volume(volume) => &volume.name,
             Self::DaemonSet(set) => &set.name,
             Self::Namespace(namespace) => &namespace.name,
-            Self::Machine(instance) => name(&instance.metadata),
+            Self::CloudInstance(instance) => name(&instance.metadata),
             Self::Provider(provider) => name(&provider.metadata),
             Self::Csr(csr) => &csr.id.name,
             Self::Group(group) => name(&group.metadata),
             Self::Script(script) => name(&script.metadata),
             Self::User(user) => name(&user.metadata),
             Self::Policy(policy) => name(&policy.metadata),
-            Self::Instance(instance) => name(&instance.metadata),
+            Self::StaticInstance(instance) => name(&instance.metadata),
             Self::Credentials(credentials) => &credentials.id.name,
             Self::Fleet(fleet) => name(&fleet.metadata),
             Self::Gate(gate) => name(&gate.metadata),

@@ -137,5 +137,5 @@ fn of_static_instances(view: &View) -> Vec<NodeProblem> {
             since: error.map_or(created(metadata), |error| error.last_transition_time.0),
         })
     };
-    view.all(Kind::Instance).filter_map(problem).collect()
+    view.all(Kind::StaticInstance).filter_map(problem).collect()
 }

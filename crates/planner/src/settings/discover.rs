@@ -6,7 +6,7 @@ use drover_api::settings::Version;
 use ipnet::IpNet;
 use serde_json::Value;
 
-use super::non_empty;
+use super::resolver::non_empty;
 use crate::object::{Kind, Source, SourceData};
 use crate::snapshot::Snapshot;
 

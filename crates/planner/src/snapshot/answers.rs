@@ -32,7 +32,7 @@ pub(crate) struct PowerReading {
 
 impl Snapshot {
     pub fn note_ssh(&mut self, task: &SshTask, report: SshReport) {
-        if self.object(Kind::Instance, &task.instance).is_some() {
+        if self.object(Kind::StaticInstance, &task.instance).is_some() {
             self.ssh_reports.insert(task.instance.clone(), (task.attempt.clone(), report));
         }
     }

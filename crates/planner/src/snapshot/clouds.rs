@@ -73,6 +73,9 @@ impl Snapshot {
             }
         }
         let earlier = self.clouds.calls.get(&target).filter(|last| last.verb == verb && last.inputs == inputs);
+        // Trouble with the API server does not use up a cloud's tries.
+        let was_asked = |answer: &Result<_, _>| !matches!(answer, Err(CloudError::NotAsked(_)));
+        let earlier = earlier.filter(|last| was_asked(&last.answer) == was_asked(&answer));
         let tries = earlier.map_or(0, |last| last.tries).saturating_add(1);
         self.clouds.calls.insert(target, Call { at, inputs, verb, tries, answer });
     }
@@ -92,7 +95,7 @@ impl Snapshot {
             let listed = if let CloudAnswer::Machines(listed) = answer { listed } else { Vec::new() };
             let since = |id: &String| unwanted_since.get(id).copied().unwrap_or(at);
             let is_wanted = |owner: &Owner| {
-                matches!(self.object(Kind::Machine, &owner.instance), Some(Object::Machine(it)) if it.phase() < InstancePhase::Gone)
+                matches!(self.object(Kind::CloudInstance, &owner.instance), Some(Object::CloudInstance(it)) if it.phase() < InstancePhase::Gone)
             };
             unwanted_since = listed.iter().filter(|it| !it.owner.as_ref().is_some_and(is_wanted)).map(|it| (it.id.id.clone(), since(&it.id.id))).collect();
             let mut by_name = BTreeMap::<String, Vec<CloudMachine>>::new();
@@ -120,9 +123,10 @@ impl Snapshot {
         let is_listed = |name: &String| {
             self.clouds.surveys.values().any(|it| it.machines.as_ref().map_or(true, |it| it.contains_key(name)))
         };
-        let has_object = |name: &str| self.object(Kind::Machine, name).or(self.object(Kind::Node, name)).is_some();
+        let has_object =
+            |name: &str| self.object(Kind::CloudInstance, name).or(self.object(Kind::Node, name)).is_some();
         let spent = Vec::from_iter(self.clouds.dealings.keys().filter(|it| !is_listed(it) && !has_object(it)).cloned());
-        spent.iter().for_each(|name| self.forget_calls(Kind::Machine, name));
+        spent.iter().for_each(|name| self.forget_calls(Kind::CloudInstance, name));
     }
 
     /// For an object that is gone.
@@ -131,7 +135,7 @@ impl Snapshot {
             Kind::Provider => drop(self.clouds.surveys.remove(name)),
             Kind::Class(kind) => drop(self.clouds.calls.remove(&Target::SizeOf(kind, name.into()))),
             // Also while a Node has the name, since that may be on another machine.
-            Kind::Machine | Kind::Node if self.object(Kind::Machine, name).is_none() => {
+            Kind::CloudInstance | Kind::Node if self.object(Kind::CloudInstance, name).is_none() => {
                 self.clouds.calls.remove(&Target::MachineOf(name.into()));
                 self.clouds.dealings.remove(name);
             }

@@ -1,5 +1,6 @@
 //! What scopes depend on.
 
+use std::collections::BTreeMap;
 use std::hash::{BuildHasher, Hash};
 
 use drover_api::gate::GateSpec;
@@ -30,7 +31,8 @@ impl<'a> GatePart<'a> {
         let only_in = |one: &'a GateSpec, other: &'a GateSpec| {
             let holds = one.holds.iter().filter(|(node, mark)| other.holds.get(*node) != Some(mark));
             let excused = one.excused.iter().filter(|(node, mark)| other.excused.get(*node) != Some(mark));
-            let slots = one.slots.iter().filter(|slot| !other.slots.contains(slot));
+            let kept = BTreeMap::from_iter(other.slots.iter().map(|slot| (&slot.operation, slot)));
+            let slots = one.slots.iter().filter(move |slot| kept.get(&slot.operation) != Some(slot));
             holds.chain(excused).map(|(node, _)| Self::Marks(node)).chain(slots.map(|it| Self::Slot(&it.operation)))
         };
         let wholes = [

@@ -113,9 +113,9 @@ impl Snapshot {
         if !is_news {
             return;
         }
-        if matches!(&object, Object::Instance(instance) if instance.metadata.deletion_timestamp.is_some()) {
+        if matches!(&object, Object::StaticInstance(instance) if instance.metadata.deletion_timestamp.is_some()) {
             self.deletions_seen.entry(name.into()).or_insert(now);
-        } else if kind == Kind::Instance {
+        } else if kind == Kind::StaticInstance {
             self.deletions_seen.remove(name);
         }
         self.changed(kind, name, old.as_ref(), scopes);
@@ -125,7 +125,7 @@ impl Snapshot {
         let Some(old) = self.tables.get_mut(&kind).and_then(|table| table.take(name)) else { return };
         self.relink(Some(&old), None, true, scopes);
         match kind {
-            Kind::Instance => {
+            Kind::StaticInstance => {
                 self.ssh_reports.remove(name);
                 self.deletions_seen.remove(name);
             }
@@ -143,7 +143,7 @@ impl Snapshot {
             _ => {}
         }
         self.forget_calls(kind, name);
-        if matches!(kind, Kind::Machine | Kind::Node) {
+        if matches!(kind, Kind::CloudInstance | Kind::Node) {
             scopes.invalidate(Key::attempt(&Target::MachineOf(name.into())));
         }
         self.changed(kind, name, Some(&old), scopes);

@@ -12,7 +12,7 @@ pub(super) fn at_rest(cluster: &Cluster) -> Verdict {
     let (store, cloud) = (&cluster.store, &cluster.cloud);
     for (name, vm) in &cloud.machines {
         let is_ours = vm.owner.as_ref().is_some_and(|owner| owner.cluster == CLUSTER_UID);
-        let is_node = store.has(Kind::Machine, name) && store.get::<Node>(name).is_some();
+        let is_node = store.has(Kind::CloudInstance, name) && store.get::<Node>(name).is_some();
         Rule::LeaksNothing.require(is_node || !is_ours, || format!("machine {name} is no node"))?;
     }
     for instance in store.all::<Instance>().filter(|instance| instance.phase() != InstancePhase::Failed) {

@@ -39,7 +39,7 @@ impl Checker {
 
     fn count(&self, cluster: &Cluster, gate: &GateSpec, group: &str) -> Verdict {
         let can_be_claimed = gate.reservations.iter().filter(|it| {
-            let instance = cluster.store.id(Kind::Instance, &it.instance);
+            let instance = cluster.store.id(Kind::StaticInstance, &it.instance);
             it.group == group && instance.is_some_and(|id| id.version == it.instance_version)
         });
         // A node that a person has only just moved in may not be known yet; one that drover chose must be.

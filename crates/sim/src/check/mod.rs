@@ -86,7 +86,7 @@ impl Checker {
     pub fn note_restore(&mut self, cluster: &Cluster, changes: &[Change]) {
         self.recent.update(cluster, changes);
         self.scaled_away.clear();
-        let is_unrecorded = |name: &&String| !cluster.store.has(Kind::Machine, name);
+        let is_unrecorded = |name: &&String| !cluster.store.has(Kind::CloudInstance, name);
         self.unrecorded.extend(cluster.cloud.live().map(|(name, _)| name).filter(is_unrecorded).cloned());
         let deleting = cluster.store.all::<Instance>().filter(|it| it.phase() == InstancePhase::Deleting);
         self.leaving_machines = deleting.filter_map(|it| it.metadata.name.clone()).collect();
@@ -104,12 +104,12 @@ impl Checker {
             _ if !is_by_controller => Ok(()),
             Kind::Gate => self.gate(cluster, change),
             Kind::Operation => self.operation(cluster, change),
-            Kind::Instance => instance(cluster, change),
+            Kind::StaticInstance => instance(cluster, change),
             Kind::Node if change.after().is_some_and(is_fenced) && !change.before().is_some_and(is_fenced) => {
                 self.fence(cluster, &change.name).and_then(|()| node(cluster, change))
             }
             Kind::Node => node(cluster, change),
-            Kind::Machine => self.record(cluster, change),
+            Kind::CloudInstance => self.record(cluster, change),
             Kind::Host => host(cluster, change),
             _ => Ok(()),
         })
@@ -188,7 +188,9 @@ impl Checker {
                 self.scaled_away.remove(join);
             }
         }
-        if spec.cause == Cause::CountLowered && self.scaled_away.insert(join_id.clone()) {
+        // A retirement keeps its first cause when a person has since declared the host reinstalled.
+        let is_reused = cluster.instance(&spec.node).and_then(StaticInstance::claim).is_some_and(|claim| claim.reuse);
+        if spec.cause == Cause::CountLowered && !is_reused && self.scaled_away.insert(join_id.clone()) {
             let is_excess = self.recent.groups_of(&join_id).any(|group| {
                 let staying = self.recent.claims_in(group).filter(|join| !self.scaled_away.contains(*join));
                 self.recent.counts(group).min().is_some_and(|count| staying.count() >= count)

@@ -99,7 +99,7 @@ impl Recent {
             self.terms.set(now, store.all::<NodeGroup>().map(terms));
             self.bounds.set(now, store.all::<NodeGroup>().flat_map(bounds));
         }
-        if cluster.cloud_kind.is_some() && touches(&[Kind::Machine, Kind::Gate]) {
+        if cluster.cloud_kind.is_some() && touches(&[Kind::CloudInstance, Kind::Gate]) {
             let held = store.all::<Instance>().filter(|instance| instance.phase() <= InstancePhase::Running);
             let ordered =
                 cluster.gate().into_iter().flat_map(|gate| &gate.orders).map(|it| (it.name.clone(), &it.spec));
@@ -123,7 +123,7 @@ impl Recent {
         if touches(&[Kind::Pod]) {
             self.has_ready_replica.set(now, cluster.replicas().filter(|pod| pod.is_ready).map(drop));
         }
-        if touches(&[Kind::Instance, Kind::Host, Kind::Node]) {
+        if touches(&[Kind::StaticInstance, Kind::Host, Kind::Node]) {
             self.given_up
                 .set(now, store.all::<Host>().filter(|it| it.is_given_up()).map(|it| it.spec.identity.join_id.clone()));
             let claims = store.all::<StaticInstance>().filter_map(StaticInstance::claim);

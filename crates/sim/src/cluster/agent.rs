@@ -95,7 +95,7 @@ impl Server {
             return false;
         }
         let name = self.name().to_owned();
-        let has_token = store.id(Kind::Machine, &name).is_some_and(|id| tokens.get(&name) == Some(&id.uid));
+        let has_token = store.id(Kind::CloudInstance, &name).is_some_and(|id| tokens.get(&name) == Some(&id.uid));
         if let Some(data) = self.user_data.as_mut().filter(|data| data.next_try <= store.now) {
             (data.next_try, data.tries_left) = (store.now + UserData::PAUSE, data.tries_left - 1);
             let group = data.group.clone();

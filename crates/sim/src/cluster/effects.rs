@@ -40,8 +40,10 @@ impl Cluster {
                 !self.store.get::<Host>(node).is_some_and(|it| it.is_at_work_for(operation))
             }
             Guard::NoPodsBut { node, uids } => self.pods_on(node).all(|pod| uids.contains(&pod.uid)),
-            Guard::InstanceIs(id) => self.store.id(Kind::Instance, &id.name).as_ref() == Some(id),
-            Guard::MachineIs { name, version } => self.store.id(Kind::Machine, name).map(|id| id.version) == *version,
+            Guard::InstanceIs(id) => self.store.id(Kind::StaticInstance, &id.name).as_ref() == Some(id),
+            Guard::MachineIs { name, version } => {
+                self.store.id(Kind::CloudInstance, name).map(|id| id.version) == *version
+            }
             Guard::Unhindered => self
                 .gate()
                 .is_some_and(|gate| gate.leader == *leader && gate.pause.is_none() && gate.freezes.is_empty()),

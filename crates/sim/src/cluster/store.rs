@@ -58,10 +58,10 @@ macro_rules! stored {
 }
 
 stored! {
-    Node(Node), Pod(Pod), Csr(Csr), Group(NodeGroup), Instance(StaticInstance), Credentials(Credentials),
+    Node(Node), Pod(Pod), Csr(Csr), Group(NodeGroup), StaticInstance(StaticInstance), Credentials(Credentials),
     Fleet(FleetConfig), Gate(Gate), Host(Host), Operation(Operation), JoinRequest(JoinRequest), Account(Account),
     Bundle(Published), GroupRole(GroupRole), Script(NodeGroupConfiguration), User(NodeUser), Policy(NodePolicy),
-    Machine(Instance), Provider(CloudProvider)
+    CloudInstance(Instance), Provider(CloudProvider)
 }
 
 enum Header<Metadata, Slim> {
@@ -78,13 +78,13 @@ macro_rules! header {
             Object::Script(it) => Header::Whole($($borrow)+ $open(it).metadata),
             Object::User(it) => Header::Whole($($borrow)+ $open(it).metadata),
             Object::Policy(it) => Header::Whole($($borrow)+ $open(it).metadata),
-            Object::Instance(it) => Header::Whole($($borrow)+ $open(it).metadata),
+            Object::StaticInstance(it) => Header::Whole($($borrow)+ $open(it).metadata),
             Object::Fleet(it) => Header::Whole($($borrow)+ $open(it).metadata),
             Object::Gate(it) => Header::Whole($($borrow)+ $open(it).metadata),
             Object::Host(it) => Header::Whole($($borrow)+ $open(it).metadata),
             Object::Operation(it) => Header::Whole($($borrow)+ $open(it).metadata),
             Object::JoinRequest(it) => Header::Whole($($borrow)+ $open(it).metadata),
-            Object::Machine(it) => Header::Whole($($borrow)+ $open(it).metadata),
+            Object::CloudInstance(it) => Header::Whole($($borrow)+ $open(it).metadata),
             Object::Provider(it) => Header::Whole($($borrow)+ $open(it).metadata),
             Object::Node(it) => Header::Slim($($borrow)+ $open(it).id),
             Object::Csr(it) => Header::Slim($($borrow)+ $open(it).id),
@@ -261,7 +261,7 @@ fn has_finalizers(metadata: &ObjectMeta) -> bool {
 fn has_other_spec(old: &Object, new: &Object) -> bool {
     match (old, new) {
         (Object::Group(old), Object::Group(new)) => old.spec != new.spec,
-        (Object::Instance(old), Object::Instance(new)) => old.spec != new.spec,
+        (Object::StaticInstance(old), Object::StaticInstance(new)) => old.spec != new.spec,
         (Object::Fleet(old), Object::Fleet(new)) => old.spec != new.spec,
         (Object::Provider(old), Object::Provider(new)) => old.spec != new.spec,
         (Object::Host(old), Object::Host(new)) => old.spec != new.spec,

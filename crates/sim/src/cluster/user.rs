@@ -168,18 +168,25 @@ impl Cluster {
     pub fn delete_instance(&mut self, server: &str) {
         let claim = self.instance(server).and_then(StaticInstance::claim);
         self.deleted_alone.extend(claim.map(|claim| claim.join_id.clone()));
-        self.store.delete(Kind::Instance, &instance_name(server));
+        self.store.delete(Kind::StaticInstance, &instance_name(server));
     }
 
     pub fn delete_manifests(&mut self) {
-        self.delete_all(&[Kind::Instance, Kind::Group, Kind::Credentials]);
+        self.delete_all(&[Kind::StaticInstance, Kind::Group, Kind::Credentials]);
         self.delete_cloud_manifests();
     }
 
     /// As deleting the CRDs does: the manifests, and all that drover stores in its own kinds.
     pub fn delete_custom_resources(&mut self) {
         self.delete_manifests();
-        self.delete_all(&[Kind::Fleet, Kind::Gate, Kind::Host, Kind::Operation, Kind::JoinRequest, Kind::Machine]);
+        self.delete_all(&[
+            Kind::Fleet,
+            Kind::Gate,
+            Kind::Host,
+            Kind::Operation,
+            Kind::JoinRequest,
+            Kind::CloudInstance,
+        ]);
     }
 
     pub(super) fn delete_all(&mut self, kinds: &[Kind]) {

@@ -82,7 +82,7 @@ const REPERTOIRE: &[Move] = &[
     (2, "rotate the credentials", |sim, _| sim.cluster.rotate_credentials()),
     (1, "break or mend lists", |sim, _| sim.cluster.cloud.fails_lists ^= true),
     (1, "leave a machine out of lists", |sim, it| drop(sim.cluster.cloud.unlisted.replace(it.machine.clone()))),
-    (2, "delete an Instance", |sim, it| sim.cluster.store.delete(Kind::Machine, &it.machine)),
+    (2, "delete an Instance", |sim, it| sim.cluster.store.delete(Kind::CloudInstance, &it.machine)),
     (1, "delete a Node", |sim, it| sim.cluster.store.delete(Kind::Node, &it.machine)),
     (3, "delete an Operation", |sim, _| {
         let open = sim.rng.pick(sim.cluster.open_operations().filter_map(|open| open.metadata.name.clone()));
@@ -99,7 +99,9 @@ const REPERTOIRE: &[Move] = &[
     (3, "restore etcd", |sim, it| restore(sim, it.number)),
     (1, "crash", |sim, _| sim.crash()),
     (3, "depose", |sim, _| sim.depose()),
-    (2, "relist", |sim, it| sim.relist([Kind::Node, Kind::Machine, Kind::Host, Kind::Operation, Kind::Pod][it.number])),
+    (2, "relist", |sim, it| {
+        sim.relist([Kind::Node, Kind::CloudInstance, Kind::Host, Kind::Operation, Kind::Pod][it.number])
+    }),
 ];
 
 fn harm(sim: &mut Sim, props: &Props, harm: impl FnOnce(&mut Server)) {
@@ -203,7 +205,7 @@ fn remove_orphans_with_nodes(cluster: &mut Cluster) {
         let is_husk = cluster.servers.get(&name).is_some_and(|server| server.is_destroyed)
             && cluster.store.get::<Node>(&name).is_some_and(|node| node.group().is_none())
             && !cluster.store.has(Kind::Host, &name)
-            && !cluster.store.has(Kind::Machine, &name);
+            && !cluster.store.has(Kind::CloudInstance, &name);
         if is_husk || told.as_ref().is_some_and(|told| told.message.contains(&name)) {
             cluster.lose_machine(&name);
             cluster.store.delete(Kind::Node, &name);

@@ -110,7 +110,7 @@ const REPERTOIRE: &[Move] = &[
     (1, "crash", |sim, _| sim.crash()),
     (3, "depose", |sim, _| sim.depose()),
     (2, "relist", |sim, it| {
-        sim.relist([Kind::Node, Kind::Instance, Kind::Host, Kind::Operation, Kind::Pod][it.number])
+        sim.relist([Kind::Node, Kind::StaticInstance, Kind::Host, Kind::Operation, Kind::Pod][it.number])
     }),
 ];
 

@@ -53,7 +53,7 @@ fn another_accounts_word_removes_no_silent_node() {
 #[test]
 fn a_machine_that_only_shares_its_address_is_not_the_nodes() {
     let mut sim = adopted(["other:///vm-9", ""]);
-    assert_eq!(sim.cluster.store.names(Kind::Machine), [NODES[1]]);
+    assert_eq!(sim.cluster.store.names(Kind::CloudInstance), [NODES[1]]);
     assert!(sim.group_error().contains("provider ID of theirs-1;"), "{}", sim.group_error());
 
     let spec = sim.cluster.store.get::<CloudProvider>(PROVIDER).unwrap().spec.clone();

@@ -61,7 +61,9 @@ impl Sim {
     /// Leaves the machine with no record, and with nothing on it that would make one.
     fn orphan(&mut self, name: &str) {
         self.server(name).is_on = false;
-        [Kind::Node, Kind::Host, Kind::Machine].into_iter().for_each(|kind| self.cluster.store.delete(kind, name));
+        [Kind::Node, Kind::Host, Kind::CloudInstance]
+            .into_iter()
+            .for_each(|kind| self.cluster.store.delete(kind, name));
     }
 }
 
@@ -259,7 +261,7 @@ fn deleting_the_manifests_or_all_records_deletes_no_machine() {
         sim.wait(HOUR);
         sim.cluster.apply_manifests();
         sim.wait(HOUR);
-        assert_eq!((sim.cluster.store.names(Kind::Machine), sim.turnover()), (nodes, (2, 0)));
+        assert_eq!((sim.cluster.store.names(Kind::CloudInstance), sim.turnover()), (nodes, (2, 0)));
     }
 }
 
@@ -339,7 +341,7 @@ fn a_deletion_that_lands_between_two_leaders_is_believed_at_once() {
     let mut sim = fixed(1);
     sim.faults.crash_during_call = Some(sim.cloud_calls + 1);
     sim.resize(0);
-    assert_eq!((sim.nodes(), sim.cluster.store.names(Kind::Machine)), (Vec::new(), Vec::new()));
+    assert_eq!((sim.nodes(), sim.cluster.store.names(Kind::CloudInstance)), (Vec::new(), Vec::new()));
 }
 
 #[test]

@@ -207,3 +207,23 @@ fn a_host_that_lies_can_pause_drover_until_it_is_held() {
     lie(&mut sim, "two");
     assert_eq!(sim.cluster.gate().unwrap().pause, None);
 }
+
+#[test]
+fn a_restored_retirement_deletes_nothing_before_the_resume() {
+    let mut sim = cloud(CloudKind::External);
+    sim.keep_machines(1);
+    let machine = sim.machines().remove(0);
+    sim.cluster.cloud.denies = true;
+    sim.cluster.retire(&machine);
+    sim.wait(120);
+    assert_eq!(sim.progress(&machine).0, Phase::Cleaning);
+    let backup = sim.cluster.back_up();
+    sim.restore(backup, true);
+    sim.wait(30);
+    sim.cluster.cloud.denies = false;
+    sim.wait(HOUR);
+    assert_eq!((sim.progress(&machine).1.code, sim.turnover().1), ("Paused".into(), 0));
+    sim.resume();
+    sim.assert_settles();
+    assert_eq!(sim.turnover().1, 1);
+}

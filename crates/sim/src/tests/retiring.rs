@@ -117,7 +117,7 @@ fn one_deleted_instance_retires_its_host_and_two_together_do_not() {
     sim.cluster.delete_instance("host-3");
     sim.wait(60);
     assert_eq!(sim.nodes(), ["host-2", "host-3"]);
-    assert!(sim.cluster.store.names(Kind::Instance).is_empty());
+    assert!(sim.cluster.store.names(Kind::StaticInstance).is_empty());
 }
 
 #[test]

@@ -72,3 +72,13 @@ fn an_outage_is_resumed_but_a_lost_definition_or_version_is_listed_again() {
         assert!(!can_resume(&refused(code)), "{code}");
     }
 }
+
+#[tokio::test]
+async fn a_value_as_large_as_etcd_stores_is_read_and_an_endless_one_is_refused() {
+    let page = |bytes| {
+        let object = GOOD.replacen('{', &format!(r#"{{"padding": "{}", "#, "x".repeat(bytes)), 1);
+        format!(r#"{{"metadata": {{"resourceVersion": "9"}}, "items": [{object}]}}"#)
+    };
+    assert_eq!(read(&page(3 << 19), 1 << 14, true).await, (vec!["+web".into()], Ok("9".into())));
+    assert_eq!(read(&page(17 << 20), 1 << 14, true).await, (vec![], Err(0)));
+}

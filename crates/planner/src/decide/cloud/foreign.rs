@@ -82,7 +82,7 @@ pub(super) fn plan<'a>(view: &View<'a>, instance: &'a Instance) -> Vec<Action> {
     let by_node = view.node(&id.name).map(|node| Machine::of_node(view, node));
     let machine =
         by_node.or_else(|| Some(Machine::of_host(view, view.host(&id.name)?))).filter(|it| it.cloud.is_some());
-    let Some(machine) = machine else { return vec![Action::delete(Kind::Machine, &id)] };
+    let Some(machine) = machine else { return vec![Action::delete(Kind::CloudInstance, &id)] };
     if machine.is_lost() {
         return Vec::from_iter(retirement::open_if_due(view, &machine));
     }

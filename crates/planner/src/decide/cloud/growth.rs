@@ -69,7 +69,7 @@ pub fn plan(view: &View<'_>) -> Vec<Action> {
         return Vec::new();
     }
     let mut book = Book { gate: Id::from(&gate.metadata), spec: gate.spec.clone() };
-    let serials = Vec::from_iter(view.all::<Instance>(Kind::Machine).map(|instance| instance.spec.serial));
+    let serials = Vec::from_iter(view.all::<Instance>(Kind::CloudInstance).map(|instance| instance.spec.serial));
     view.rest(REST_PER_MACHINE * serials.len().try_into().unwrap_or(0));
     // A Gate that was made anew must not take the machines that are known for a sign of a restore.
     book.spec.last_order = serials.into_iter().fold(book.spec.last_order, i64::max);

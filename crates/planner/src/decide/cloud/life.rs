@@ -12,7 +12,7 @@ use super::{foreign, record};
 use crate::action::{Action, CloudAnswer, CloudWork, Creation, Effect, Guard, Status, Target};
 use crate::attempts::later;
 use crate::decide::machine::Machine;
-use crate::decide::{health, repair, retirement};
+use crate::decide::{health, repair, restore, retirement};
 use crate::index::Index;
 use crate::object::{Id, Kind, created};
 use crate::view::View;
@@ -75,10 +75,10 @@ pub(super) fn write(
         false => Action::set_status(id.clone(), Status::Machine(Box::new(status))),
     };
     Some(match failure {
-        Some(failure) => action.noting(Kind::Machine, id, true, failure.reason),
+        Some(failure) => action.noting(Kind::CloudInstance, id, true, failure.reason),
         None if phase == instance.phase() => action,
         None => action.noting(
-            Kind::Machine,
+            Kind::CloudInstance,
             id,
             false,
             Reason::new(&format!("{phase:?}"), format!("was {:?}", instance.phase())),
@@ -106,6 +106,10 @@ impl<'a> Turn<'_, 'a> {
             && self.status.failure.is_none()
         {
             self.fail(CloudWhy::NeverJoined { last: order.spec.evidence.clone().unwrap_or_default() }.reason());
+        }
+        let is_leaving = self.instance.phase() == InstancePhase::Deleting || order.is_some();
+        if let Some(why) = is_leaving.then(|| restore::standstill(self.view)).flatten() {
+            return Err(why);
         }
         match (self.instance.phase(), order) {
             (InstancePhase::Deleting, _) => self.delete(order),

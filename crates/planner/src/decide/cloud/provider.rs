@@ -1,5 +1,7 @@
 //! One CloudProvider: whether it can be used, and the machines in it that nothing accounts for.
 
+use std::collections::BTreeSet;
+
 use drover_api::cloud::{CloudMachine, CloudProvider, Instance, InstancePhase, Owner};
 use drover_api::gate::{Gate, GateSpec};
 use drover_api::status::{Condition, ConditionsStatus, Reason};
@@ -110,11 +112,13 @@ fn list_for_restore(
     // An order that went out before this cloud was listed has hidden the first sign, by taking the same number.
     let has_twin = |owner: &Owner| {
         let mut others =
-            view.all::<Instance>(Kind::Machine).filter(|it| crate::object::name(&it.metadata) != owner.instance);
+            view.all::<Instance>(Kind::CloudInstance).filter(|it| crate::object::name(&it.metadata) != owner.instance);
         others.any(|other| !other.spec.foreign && other.spec.serial == owner.serial)
     };
+    // An empty list marks a cloud as settled, so that another one that cannot be listed holds up none of its orphans.
+    let is_watched = restore.is_some() && shown.is_none_or(|shown| !shown.is_empty());
     let is_surprise = |(machine, owner): &(&CloudMachine, &Owner)| {
-        !is_shown(owner) && ((restore.is_some() && is_old(survey, machine)) || has_twin(owner))
+        !is_shown(owner) && ((is_watched && is_old(survey, machine)) || has_twin(owner))
     };
     let newest = unknown_order(gate, orphans);
     let is_news = newest.is_some() || orphans.iter().any(is_surprise);
@@ -129,9 +133,13 @@ fn list_for_restore(
     }
     let is_open = spec.pause.is_some() && spec.open_restore().is_some();
     let listed = orphans.iter().filter(|(_, owner)| is_open || is_shown(owner));
-    let machines = &mut spec.restore.as_mut()?.machines;
-    machines.insert(provider.into(), listed.map(|(_, owner)| owner.instance.clone()).collect());
-    machines.retain(|_, names| !names.is_empty());
+    let listed = BTreeSet::from_iter(listed.map(|(_, owner)| owner.instance.clone()));
+    let record = spec.restore.as_mut()?;
+    let is_past = record.resumed_at.is_some() && !restore::is_just_resumed(view, record);
+    match !listed.is_empty() || (is_past && (orphans.is_empty() || !is_watched)) {
+        true => record.machines.insert(provider.into(), listed),
+        false => record.machines.remove(provider),
+    };
     restore::write(gate, spec)
 }
 

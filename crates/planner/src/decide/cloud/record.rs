@@ -72,5 +72,5 @@ pub(super) fn discard<'a>(view: &View<'a>, instance: &Instance, machine: &Machin
         || has_waited(LAST_FAILURE_KEPT)
         || (has_waited(FAILURE_KEPT) && view.machines_in(&instance.spec.group).any(supersedes));
     (is_spent && !is_ordered && machine.node.is_none() && machine.host.is_none())
-        .then(|| Action::delete(Kind::Machine, &Id::from(&instance.metadata)))
+        .then(|| Action::delete(Kind::CloudInstance, &Id::from(&instance.metadata)))
 }

@@ -8,13 +8,18 @@ use super::Turn;
 use super::ssh::{self, Attempt, LONGEST_RETRY};
 use crate::action::SshWork;
 use crate::attempts::later;
+use crate::decide::cleanup::kept_as_it_is;
 use crate::decide::machine::Machine;
-use crate::decide::operation::{kept_as_it_is, phase_began};
+use crate::decide::operation::phase_began;
+use crate::decide::restore;
 use crate::why::Why;
 
 impl<'a> Turn<'_, 'a> {
     /// `order` is `None` if someone deleted the Operation; another is opened, and the host waits for it.
     pub(super) fn leave(&mut self, machine: &Machine<'a>, order: Option<&Operation>) -> Option<Why> {
+        if let Some(why) = restore::standstill(self.view) {
+            return Some(why);
+        }
         self.status.abandoned = false;
         if self.step() < Some(ClaimStep::Clean) {
             self.status.node_ref = Some(NameReference { name: machine.name.into() });

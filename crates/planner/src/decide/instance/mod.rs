@@ -26,7 +26,7 @@ use crate::view::View;
 use crate::why::Why;
 
 pub(super) fn plan(view: &View<'_>, name: &str) -> Vec<Action> {
-    let Some(instance) = view.get::<StaticInstance>(Kind::Instance, name) else { return Vec::new() };
+    let Some(instance) = view.get::<StaticInstance>(Kind::StaticInstance, name) else { return Vec::new() };
     let mut turn = Turn::new(view, instance);
     turn.take_reuse_request();
     let why = turn.advance();
@@ -182,10 +182,10 @@ impl<'v, 'a> Turn<'v, 'a> {
         let action = Action::set_status(id.clone(), Status::Instance(Box::new(self.status.clone())));
         let old_code = self.instance.status.as_ref().and_then(|status| Some(&status.reason.as_ref()?.code));
         match why.filter(|why| why.is_fault()).map(Why::reason) {
-            Some(fault) if old_code != Some(&fault.code) => action.noting(Kind::Instance, id, true, fault),
+            Some(fault) if old_code != Some(&fault.code) => action.noting(Kind::StaticInstance, id, true, fault),
             None if self.phase() != self.instance.phase() => {
                 let news = Reason::new(&format!("{:?}", self.phase()), format!("was {:?}", self.instance.phase()));
-                action.noting(Kind::Instance, id, false, news)
+                action.noting(Kind::StaticInstance, id, false, news)
             }
             _ => action,
         }
