@@ -63,28 +63,13 @@ pub(super) fn plan<'a>(
         .or_else(|| adoption::contest(view, name).or(upgrade.failure(name)).map(|why| why.reason()))
         .or_else(|| size_error(view, group, surplus).filter(|_| !view.is_observed(name)))
         .or_else(node_fault);
-    let not_ready = (status.ready < status.nodes.max(status.desired)).then(|| {
-        let summary = Reason::new(
-            "NodesNotReady",
-            format!("{} of {} nodes are Ready", status.ready, status.nodes.max(status.desired)),
-        );
-        troubles.first().filter(|(_, why)| matches!(why, Why::WaitingForCNI { .. })).map_or(summary, about_node)
-    });
+    let not_ready = not_ready(&status, &troubles);
 
     status.error = error.as_ref().map(|error| error.message.clone()).unwrap_or_default();
     status.condition_summary = Some(ConditionSummary {
         ready: if error.is_none() && not_ready.is_none() { "True" } else { "False" }.into(),
         status_message: error.as_ref().or(not_ready.as_ref()).map(|reason| reason.code.clone()).unwrap_or_default(),
     });
-    let scaling = ((group.spec.static_instances.is_some() || group.spec.cloud_instances.is_some())
-        && status.instances != status.desired)
-        .then(|| Reason::new("CountDiffers", format!("has {} hosts and wants {}", status.instances, status.desired)));
-    let progress = match halt {
-        Some(_) => "the rollout has stopped",
-        None => "they take turns, and a node that is down or held waits until it is back",
-    };
-    let out_of_date = (!out_of_date.is_empty())
-        .then(|| Why::OutOfDate { nodes: out_of_date.into_iter().collect(), progress }.reason());
     let condition = |type_, holds_if_well: bool, problem: Option<Reason>| {
         let holds = problem.is_none() == holds_if_well;
         Condition::new(type_, holds, problem.unwrap_or(Reason::new("AsDeclared", "")), &old.conditions, view.stamp())
@@ -92,8 +77,8 @@ pub(super) fn plan<'a>(
     status.conditions = vec![
         condition("Ready", true, not_ready),
         condition("Error", false, error.clone()),
-        condition("Scaling", false, scaling),
-        condition("UpToDate", true, out_of_date),
+        condition("Scaling", false, scaling(group, &status)),
+        condition("UpToDate", true, lag(out_of_date, halt.is_some())),
     ];
     let passing = member_conditions::all(view, name, &serving, rollout, upgrade).into_iter();
     status.conditions.extend(passing.map(|(type_, reason)| condition(type_, false, Some(reason))));
@@ -106,6 +91,30 @@ pub(super) fn plan<'a>(
         Some(error) => action.noting(Kind::Group, id, true, error),
         None => action,
     })
+}
+
+fn not_ready(status: &NodeGroupStatus, troubles: &[(&str, Why)]) -> Option<Reason> {
+    (status.ready < status.nodes.max(status.desired)).then(|| {
+        let summary = Reason::new(
+            "NodesNotReady",
+            format!("{} of {} nodes are Ready", status.ready, status.nodes.max(status.desired)),
+        );
+        troubles.first().filter(|(_, why)| matches!(why, Why::WaitingForCNI { .. })).map_or(summary, about_node)
+    })
+}
+
+fn scaling(group: &NodeGroup, status: &NodeGroupStatus) -> Option<Reason> {
+    ((group.spec.static_instances.is_some() || group.spec.cloud_instances.is_some())
+        && status.instances != status.desired)
+        .then(|| Reason::new("CountDiffers", format!("has {} hosts and wants {}", status.instances, status.desired)))
+}
+
+fn lag(out_of_date: Vec<&str>, is_halted: bool) -> Option<Reason> {
+    let progress = match is_halted {
+        true => "the rollout has stopped",
+        false => "they take turns, and a node that is down or held waits until it is back",
+    };
+    (!out_of_date.is_empty()).then(|| Why::OutOfDate { nodes: out_of_date.into_iter().collect(), progress }.reason())
 }
 
 fn count(number: usize) -> u32 {
