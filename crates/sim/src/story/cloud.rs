@@ -7,7 +7,7 @@ use drover_planner::object::{Kind, Node, Pod};
 use jiff::SignedDuration;
 use serde_json::json;
 
-use super::{HEALING_ROUNDS, HEALING_SECONDS, USERS, mend, restore, stay_quiet};
+use super::{HEALING_ROUNDS, HEALING_SECONDS, USERS, mend, restore, retry_halted, stay_quiet};
 use crate::check::{self, Verdict};
 use crate::cluster::{ASKS_APPROVAL, Ailment, Cluster, DOOMED, DUD, LARGE, PROVIDER, SMALL, Server, ZONES};
 use crate::{Faults, Sim};
@@ -178,6 +178,7 @@ fn heal(sim: &mut Sim) -> Verdict {
         sim.cluster.store.names(Kind::Pod).iter().for_each(|name| delete_if_opted_out(&mut sim.cluster, name));
         sim.cluster.store.names(Kind::Host).iter().for_each(|name| mend_machine(&mut sim.cluster, name));
         mend(&mut sim.cluster, HOST);
+        retry_halted(&mut sim.cluster, GROUPS);
         remove_orphans_with_nodes(&mut sim.cluster);
         sim.run(HEALING_SECONDS)?;
         if check::at_rest(&sim.cluster).is_ok() {

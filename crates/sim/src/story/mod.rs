@@ -110,12 +110,7 @@ fn heal(sim: &mut Sim) -> Verdict {
         sim.run(60)?;
         // A host that was off may only now have told of a restore.
         sim.cluster.mark_gate(|gate, _| gate.pause = None);
-        let is_halted = |it: &NodeGroup| it.status.as_ref().is_some_and(|status| status.halt.is_some());
-        for group in GROUPS {
-            if sim.cluster.store.get(group).is_some_and(is_halted) {
-                sim.cluster.retry(group);
-            }
-        }
+        retry_halted(&mut sim.cluster, GROUPS);
         names.iter().for_each(|name| mend(&mut sim.cluster, name));
         sim.run(HEALING_SECONDS)?;
         if check::at_rest(&sim.cluster).is_ok() {
@@ -123,6 +118,15 @@ fn heal(sim: &mut Sim) -> Verdict {
         }
     }
     check::at_rest(&sim.cluster)
+}
+
+fn retry_halted(cluster: &mut Cluster, groups: [&str; 2]) {
+    let is_halted = |it: &NodeGroup| it.status.as_ref().is_some_and(|status| status.halt.is_some());
+    for group in groups {
+        if cluster.store.get(group).is_some_and(is_halted) {
+            cluster.retry(group);
+        }
+    }
 }
 
 fn mend(cluster: &mut Cluster, name: &str) {
