@@ -9,5 +9,7 @@ LABEL org.opencontainers.image.title=drover \
       org.opencontainers.image.description="Manages the whole life of Kubernetes nodes" \
       org.opencontainers.image.licenses=Apache-2.0
 ENV PATH=/usr/bin
+# With a heap for each thread, memory that one has freed is of no use to the others.
+ENV MALLOC_ARENA_MAX=1
 USER 65532:65532
 ENTRYPOINT ["drover"]

@@ -91,7 +91,8 @@ impl Controller {
         let address = TcpListener::bind("127.0.0.1:0")?.local_addr()?.to_string();
         let mut command = self.lab.drover_command()?;
         command.env("KUBECONFIG", kubeconfig).args(["controller", "--metrics-addr", &address]).args(flags);
-        self.daemon().start(&mut command)?;
+        // As the image sets it.
+        self.daemon().start(command.env("MALLOC_ARENA_MAX", "1"))?;
         fs::write(self.lab.path(self.address_file()), address)?;
         wait_until("the controller to serve metrics", PATIENCE, || {
             self.daemon().check()?;

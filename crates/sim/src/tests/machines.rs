@@ -384,3 +384,25 @@ fn a_partition_of_many_machines_is_read_from_lists_which_still_show_the_one_that
     sim.wait(20);
     assert!(sim.power_calls > before && sim.cluster.open_operations().any(|open| open.spec.node == off));
 }
+
+#[test]
+fn a_machine_is_not_deleted_while_a_late_request_could_make_it_again() {
+    for seed in 0..20 {
+        let mut sim = cloud(CloudKind::External);
+        (sim.rng, sim.cluster.cloud.forgets_deleted_names) = (crate::rng::Rng::new(seed), true);
+        sim.wait(10);
+        sim.faults.late_calls = 100;
+        sim.cluster.set_machines(GROUP, json!({"minPerZone": 1, "maxPerZone": 1}));
+        // Six requests to create go unanswered, and then the cloud is well.
+        let calls = sim.cloud_calls;
+        while sim.cloud_calls < calls + 6
+            && sim.nodes().is_empty()
+            && sim.now() < Cluster::START + SignedDuration::from_mins(5)
+        {
+            sim.wait(1);
+        }
+        sim.faults.late_calls = 0;
+        sim.wait(900);
+        assert_eq!(sim.nodes(), sim.machines(), "seed {seed}");
+    }
+}

@@ -271,6 +271,12 @@ impl<'a> Turn<'_, 'a> {
         if link.confirms_gone(view, self.instance, "Delete") {
             return over;
         }
+        // A request to create it that lands after the deletion would make it again, since a cloud may forget the name.
+        let own_doubt = view.dealings(name).and_then(|known| known.doubted_at);
+        let doubt = if self.instance.has_served() { own_doubt } else { self.doubt() };
+        if doubt.is_some_and(|since| !view.has_passed(DOUBT, since)) {
+            return Err(CloudWhy::CreationInDoubt.into());
+        }
         // If its Operation is deleted, the node may have got pods again, and another one drains it.
         let drained = order.filter(|order| order.phase() >= Phase::Cleaning);
         if drained.is_none() && self.machine.serving_node().is_some() {
