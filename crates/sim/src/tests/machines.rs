@@ -1,6 +1,6 @@
 //! Groups of a fixed size, and clouds that fail them.
 
-use drover_api::cloud::{CloudKind, CloudProvider};
+use drover_api::cloud::{CloudKind, CloudProvider, Instance, InstancePhase};
 use drover_api::deckhouse::node_group::NodeGroup;
 use drover_api::names::PROVIDER_ANNOTATION;
 use drover_planner::object::{Node, Source};
@@ -387,22 +387,16 @@ fn a_partition_of_many_machines_is_read_from_lists_which_still_show_the_one_that
 
 #[test]
 fn a_machine_is_not_deleted_while_a_late_request_could_make_it_again() {
-    for seed in 0..20 {
-        let mut sim = cloud(CloudKind::External);
-        (sim.rng, sim.cluster.cloud.forgets_deleted_names) = (crate::rng::Rng::new(seed), true);
-        sim.wait(10);
-        sim.faults.late_calls = 100;
-        sim.cluster.set_machines(GROUP, json!({"minPerZone": 1, "maxPerZone": 1}));
-        // Six requests to create go unanswered, and then the cloud is well.
-        let calls = sim.cloud_calls;
-        while sim.cloud_calls < calls + 6
-            && sim.nodes().is_empty()
-            && sim.now() < Cluster::START + SignedDuration::from_mins(5)
-        {
-            sim.wait(1);
-        }
-        sim.faults.late_calls = 0;
-        sim.wait(900);
-        assert_eq!(sim.nodes(), sim.machines(), "seed {seed}");
-    }
+    let mut sim = cloud(CloudKind::External);
+    sim.wait(10);
+    sim.faults.late_calls = 100;
+    sim.cluster.set_machines(GROUP, json!({"minPerZone": 1, "maxPerZone": 1}));
+    let is_given_up = |sim: &Sim| sim.cluster.store.all::<Instance>().any(|it| it.phase() == InstancePhase::Deleting);
+    assert!((0..120).any(|_| sim.run(1).is_ok() && is_given_up(&sim)));
+    let first = sim.cluster.store.names(Kind::CloudInstance).remove(0);
+    sim.faults.late_calls = 0;
+    sim.wait(40);
+    assert!(sim.machines().contains(&first));
+    sim.wait(900);
+    assert!(!sim.machines().contains(&first) && sim.nodes() == sim.machines());
 }

@@ -215,7 +215,13 @@ fn relist(fleet: &Fleet<'_>, pods: u32) -> Result<()> {
     let (before, terms) = (events()?, || controller.log().matches("leading, in epoch").count());
     let term = terms();
     // A watch that had seen etcd's very last write could go on.
-    lab.kubectl().run(&["annotate", "--overwrite", "namespace", "default", &format!("relisted={}", Timestamp::now())])?;
+    lab.kubectl().run(&[
+        "annotate",
+        "--overwrite",
+        "namespace",
+        "default",
+        &format!("relisted={}", Timestamp::now()),
+    ])?;
     lab.api_server(1).stop()?;
     lab.api_server(1).start()?;
     let all = f64::from(pods + 4 * fleet.nodes);
