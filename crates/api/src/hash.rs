@@ -14,7 +14,8 @@ pub fn short_id(parts: &[&str]) -> String {
         context.update(&(part.len() as u64).to_be_bytes());
         context.update(part.as_bytes());
     }
-    hex::encode(&context.finish().as_ref()[..8])
+    let head = context.finish().as_ref().first_chunk().copied().unwrap_or_default();
+    format!("{:016x}", u64::from_be_bytes(head))
 }
 
 #[cfg(test)]

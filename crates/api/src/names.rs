@@ -97,7 +97,7 @@ pub fn log_secret(node: &str) -> String {
 
 /// A host's ServiceAccount and RoleBinding in [`HOSTS_NAMESPACE`].
 pub fn agent_account(node: &str) -> String {
-    format!("{AGENT_ACCOUNT_PREFIX}{node}")
+    [AGENT_ACCOUNT_PREFIX, node].concat()
 }
 
 /// The user name that the API server gives a host's agent.

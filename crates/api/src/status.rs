@@ -24,7 +24,9 @@ pub struct Reason {
 impl Reason {
     /// Makes `message` one bounded line, since parts of it come from hosts and end up on terminals.
     pub fn new(code: &str, message: impl fmt::Display) -> Self {
-        let code: String = code.chars().filter(char::is_ascii_alphanumeric).take(64).collect();
+        let mut code = code.to_owned();
+        code.retain(|it| it.is_ascii_alphanumeric());
+        code.truncate(64);
         let mut message = message.to_string().trim().replace(char::is_control, " ");
         if message.len() > MESSAGE_LIMIT {
             message.truncate(message.floor_char_boundary(MESSAGE_LIMIT - '…'.len_utf8()));

@@ -26,3 +26,7 @@ mod tests;
 
 pub use faults::{Faults, Sabotage};
 pub use sim::Sim;
+
+/// The system's takes a fifth of a story's time.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

@@ -191,6 +191,11 @@ impl Sim {
             Task::ReachCloud(task, caller) => return self.reach_cloud(&task, caller),
             Task::Reply(leader, action, outcome) => {
                 if let Some(term) = self.terms.iter_mut().find(|term| term.leader == leader) {
+                    if let Outcome::Cloud(answer) = &outcome
+                        && let Ok(CloudAnswer::Machines(machines)) = &**answer
+                    {
+                        self.checker.note_list(machines);
+                    }
                     term.planner.finish(&action, outcome, self.cluster.store.now);
                 }
             }

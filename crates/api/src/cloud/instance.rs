@@ -38,7 +38,7 @@ pub struct InstanceSpec {
     pub template: String,
     /// The number of its order in the Gate.
     pub serial: i64,
-    /// The term of the leader that wrote this. Only that one can know that the cloud has not been asked yet.
+    /// The term of the leader that ordered it. Only that one can know that the cloud has not been asked yet.
     pub epoch: i64,
     /// Why it was ordered.
     pub cause: String,

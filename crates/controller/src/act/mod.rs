@@ -42,7 +42,8 @@ const CONCURRENT_WRITES: usize = 32;
 const CONCURRENT_URGENT_WRITES: usize = 8;
 /// Nodes whose pods are being evicted at one moment. Each sends many requests, and a webhook can make them slow.
 const CONCURRENT_EVICTIONS: usize = 4;
-/// A connection mostly waits. With this many, a rack of dead addresses does not hold up the live hosts.
+/// Hosts that are connected to, or about to be. A connection mostly waits. With this many,
+/// a rack of dead addresses does not hold up the live hosts.
 const CONCURRENT_SSH: usize = 128;
 /// Each takes a thread, for up to half a minute if its BMC is dead.
 const CONCURRENT_BMCS: usize = 64;
@@ -58,7 +59,7 @@ pub(crate) struct Actor {
     /// A freeze or a slot waits for no other write.
     gate: Semaphore,
     evictions: Semaphore,
-    connections: Semaphore,
+    connections: Arc<Semaphore>,
     bmcs: Semaphore,
     clouds: cloud::Connections,
     /// By provider.
@@ -75,7 +76,7 @@ impl Actor {
             urgent_writes: Semaphore::new(CONCURRENT_URGENT_WRITES),
             gate: Semaphore::new(1),
             evictions: Semaphore::new(CONCURRENT_EVICTIONS),
-            connections: Semaphore::new(CONCURRENT_SSH),
+            connections: Semaphore::new(CONCURRENT_SSH).into(),
             bmcs: Semaphore::new(CONCURRENT_BMCS),
             clouds: cloud::Connections::default(),
             cloud_calls: Mutex::default(),
@@ -91,7 +92,12 @@ impl Actor {
                 of_cloud = turns.or_insert_with(|| Semaphore::new(CONCURRENT_CLOUD_CALLS).into()).clone();
                 &*of_cloud
             }
-            Effect::Ssh(_) => &self.connections,
+            Effect::Ssh(task) => {
+                let turn = self.remote.waiting.turn_for(task, &self.connections).await;
+                let outcome = Box::pin(self.check_and_act(&action)).await;
+                self.remote.waiting.pass_on(task, turn);
+                return outcome;
+            }
             Effect::Power(_) => &self.bmcs,
             Effect::Evict { .. } | Effect::Probe { .. } => &self.evictions,
             Effect::UpdateGate(..) => &self.gate,

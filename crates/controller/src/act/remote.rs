@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::io::Read;
 use std::sync::{Arc, LazyLock};
 
+use bytes::Bytes;
 use drover_api::agent_store::{AgentBuild, AgentIndex, CHUNK_KEY};
 use drover_api::names::{HOSTS_NAMESPACE, SYSTEM_NAMESPACE};
 use drover_api::remote::{Reply, Request};
@@ -46,7 +47,7 @@ impl From<Halt> for Failure {
 
 #[derive(Default)]
 pub(super) struct Remote {
-    waiting: WaitingShells<RootShell>,
+    pub waiting: WaitingShells<RootShell>,
 }
 
 impl Remote {
@@ -78,7 +79,7 @@ impl Remote {
 
     async fn ask(&self, client: &Client, task: &SshTask, shell: &mut RootShell) -> Result<Reply, Failure> {
         let build = shell.choose(&task.agents)?;
-        let upload = if shell.has(build) { Arc::default() } else { AGENTS.get(client, &task.agents, build).await? };
+        let upload = if shell.has(build) { Bytes::new() } else { AGENTS.get(client, &task.agents, build).await? };
         let mut send = async |request| shell.run(&request, build, &upload).await.map_err(Failure::Host);
         match task.work.clone() {
             SshWork::Inspect { api } => send(Request::Inspect { api }).await,
@@ -136,17 +137,15 @@ async fn read_login(client: &Client, name: &str) -> Result<(SshCredentialsSpec, 
     Ok(opened.await.map_err(internal_error)??)
 }
 
-type Gzipped = Arc<[u8]>;
-
 /// It outlives a term, which is safe for what a digest names. The allocator would keep each term's copy resident.
 static AGENTS: LazyLock<AgentCache> = LazyLock::new(AgentCache::default);
 
 /// Gzipped agents by digest, each fetched once however many hosts wait for it.
 #[derive(Default)]
-struct AgentCache(Mutex<HashMap<String, Arc<OnceCell<Gzipped>>>>);
+struct AgentCache(Mutex<HashMap<String, Arc<OnceCell<Bytes>>>>);
 
 impl AgentCache {
-    async fn get(&self, client: &Client, index: &AgentIndex, build: &AgentBuild) -> Result<Gzipped, Failure> {
+    async fn get(&self, client: &Client, index: &AgentIndex, build: &AgentBuild) -> Result<Bytes, Failure> {
         let cell = {
             let mut cells = self.0.lock().await;
             cells.retain(|digest, _| index.values().any(|build| build.sha256 == *digest));
@@ -156,7 +155,7 @@ impl AgentCache {
     }
 }
 
-async fn fetch(client: &Client, build: &AgentBuild) -> Result<Gzipped, Failure> {
+async fn fetch(client: &Client, build: &AgentBuild) -> Result<Bytes, Failure> {
     let damaged = |what: &str| {
         Reason::new("AgentDamaged", format!("the agent that is stored in the cluster {what}; run `drover install`"))
     };
@@ -168,7 +167,7 @@ async fn fetch(client: &Client, build: &AgentBuild) -> Result<Gzipped, Failure> 
         gzipped.extend(chunk.ok_or_else(|| damaged(&format!("lacks ConfigMap {name}")))?.0);
     }
     let build = build.clone();
-    let verified = spawn_blocking(move || is_build(&gzipped, &build).then(|| gzipped.into()));
+    let verified = spawn_blocking(move || is_build(&gzipped, &build).then(|| gzipped.into_boxed_slice().into()));
     Ok(verified.await.map_err(internal_error)?.ok_or_else(|| damaged("does not match its checksum"))?)
 }
 

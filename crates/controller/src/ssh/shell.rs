@@ -5,6 +5,7 @@
 
 use std::time::Duration;
 
+use bytes::Bytes;
 use drover_api::agent_store::{AgentBuild, AgentIndex};
 use drover_api::remote::{RESPONSE_MARKER, Request, Response};
 use drover_api::status::Reason;
@@ -25,8 +26,6 @@ const GREETING_DEADLINE: Duration = Duration::from_secs(45);
 /// For the upload and the agent's work. A join token lives no longer.
 const WORK_DEADLINE: Duration = Duration::from_secs(600);
 const CLOSING_DEADLINE: Duration = Duration::from_secs(2);
-/// How much of the agent each connection holds a copy of.
-const UPLOAD_PIECE_BYTES: usize = 128 * 1024;
 /// How a shell ends when it finds no such command.
 const NOT_FOUND: u32 = 127;
 
@@ -66,7 +65,7 @@ impl RootShell {
     }
 
     /// Every request to one shell is answered by the `build` that came with the first.
-    pub(crate) async fn run(&mut self, request: &Request, build: &AgentBuild, gzipped: &[u8]) -> Response {
+    pub(crate) async fn run(&mut self, request: &Request, build: &AgentBuild, gzipped: &Bytes) -> Response {
         let Self { host, process: Process { input, reader }, has_run, .. } = self;
         let request = serde_json::to_string(request).map_err(|error| Reason::new("InternalError", error))?;
         let header = if *has_run { String::new() } else { format!("{} {}\n", build.sha256, gzipped.len()) };
@@ -74,10 +73,7 @@ impl RootShell {
         reader.output = Output::default();
         let send = async {
             input.data_bytes(format!("{header}{request}\n")).await?;
-            for piece in gzipped.chunks(UPLOAD_PIECE_BYTES) {
-                input.data_bytes(piece.to_vec()).await?;
-            }
-            Ok::<_, russh::Error>(())
+            input.data_bytes(gzipped.clone()).await
         };
         // The script may end before it has read everything. Then its output tells why, not the failed write.
         let send = async {

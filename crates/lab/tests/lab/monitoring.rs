@@ -162,7 +162,7 @@ fn check_supply(lab: &Lab, prometheus: &Prometheus) -> Result<()> {
     wait_until_pending(prometheus, "DroverNodeGroupShort", r#"node_group_name="edge""#)
 }
 
-/// Three nodes whose kubelets fell silent long ago, and one in no group.
+/// Four nodes whose kubelets fell silent long ago, and one in no group.
 fn check_storm(lab: &Lab, prometheus: &Prometheus) -> Result<()> {
     let node = |name: &str, group: &str| {
         let labels = json!({"node.deckhouse.io/group": group, "topology.kubernetes.io/zone": "a"});
@@ -175,18 +175,19 @@ fn check_storm(lab: &Lab, prometheus: &Prometheus) -> Result<()> {
     let (mut rack, mut repair) = (static_group("rack", 0), policy("rack", &json!({})));
     rack["spec"] = json!({"nodeType": "Static"});
     repair["spec"] = json!({"nodeGroups": ["rack"], "repair": {"enabled": true}});
-    // The first has its Repair before the storm begins, and the others get none.
+    // The first has its Repair before the storm begins, and the last gets none. For the two between, it is a race.
     lab.kubectl().apply_all(&[rack, repair, node("rack-1", "rack"), node("stray", "gone")])?;
     prometheus.wait_for(r#"drover_open_repairs{node_group_name="rack", cause="NotReady"}"#, 1.0)?;
     lab.kubectl().apply_all(&[node("rack-2", "rack"), node("rack-3", "rack")])?;
+    prometheus.wait_for(r#"drover_freeze_info{node_group_name="rack", reason="Storm"}"#, 1.0)?;
+    lab.kubectl().apply_all(&[node("rack-4", "rack")])?;
     for alert in ["DroverNodesUnavailable", "DroverNodeShareUnavailable", "DroverHostUnreachable", "DroverRepairFrozen"]
     {
         wait_until_pending(prometheus, alert, r#"node_group_name="rack""#)?;
     }
-    prometheus.wait_for(r#"drover_frozen_nodes{node_group_name="rack"}"#, 3.0)?;
-    prometheus.wait_for(r#"drover_freeze_info{node_group_name="rack", reason="Storm"}"#, 1.0)?;
+    prometheus.wait_for(r#"drover_frozen_nodes{node_group_name="rack"}"#, 4.0)?;
     prometheus.wait_for(r#"drover_node_problems{node_group_name="edge", problem="Unreachable"}"#, 1.0)?;
-    assert_eq!(prometheus.values(&panel_query("Not Ready")?)?, [3.0]);
+    assert_eq!(prometheus.values(&panel_query("Not Ready")?)?, [4.0]);
     Ok(())
 }
 

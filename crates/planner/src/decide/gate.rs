@@ -47,7 +47,7 @@ pub(super) fn plan(view: &View<'_>) -> Vec<Action> {
         unchanged.is_some()
     });
     membership::reserve(view, &mut spec.reservations);
-    actions.extend(cloud::growth::fill_orders(view, gate, &mut spec.orders));
+    actions.extend(cloud::growth::fill_orders(view, &mut spec.orders));
 
     let released: Vec<Slot> = spec.slots.extract_if(.., |slot| is_finished(view, slot)).collect();
     tend_marks(view, &mut spec, &released);
@@ -143,8 +143,9 @@ fn grant_slots<'a>(view: &View<'a>, gate: &mut GateSpec) -> Vec<Action> {
                 queues.entry(machine.group()).or_default().push((operation, machine));
             }
             Some(held) if !operation.is_retirement() || is_open(view, &slots[held]) => {}
-            // Its earlier Operation has ended with the node still cordoned, and this one takes over.
-            Some(held) if machine.node.is_some_and(|node| node.cordoned_by() == Some(&slots[held].operation)) => {
+            // Its earlier Operation has ended with the node still cordoned, and this one takes over. The cordon may be
+            // that of a still earlier one.
+            Some(held) if machine.node.is_some_and(|node| node.cordoned_by().is_some()) => {
                 if !is_waiting || (machine.is_being_cleaned() || operation.spec.cause != Cause::CountLowered) {
                     slots[held].operation = name(&operation.metadata).into();
                 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use drover_api::cloud::{Instance, InstancePhase};
+use drover_api::cloud::{CloudMachine, Instance, InstancePhase};
 use drover_api::gate::GateSpec;
 use drover_api::operation::{Cause, Operation, Phase};
 use drover_planner::action::{CloudTask, CloudWork};
@@ -107,6 +107,22 @@ impl Checker {
         let running = cluster.pods_on(name).find(|pod| pod.ends_at.is_none());
         Rule::DrainedFirst.require(running.is_none(), || format!("{name} is deleted under {running:?}"))?;
         disruption(cluster, name, "deleted in its cloud")
+    }
+
+    /// The limit that docs/restore.md states: a machine's order number was taken again, by an Instance that went before
+    /// the cloud would list that machine.
+    pub(super) fn forgive_hidden_twin(&mut self, cluster: &Cluster, gone: &Instance) {
+        let is_twin = |name: &String| {
+            let owner = cluster.cloud.machines.get(name).and_then(|vm| vm.owner.as_ref());
+            owner.is_some_and(|owner| owner.serial == gone.spec.serial)
+        };
+        self.unrecorded.retain(|name| !is_twin(name) || self.listed_since_restore.contains(name));
+    }
+
+    /// For a list that has reached a controller.
+    pub fn note_list(&mut self, machines: &[CloudMachine]) {
+        let names = machines.iter().filter_map(|it| Some(&it.owner.as_ref()?.instance));
+        self.listed_since_restore.extend(names.filter(|name| self.unrecorded.contains(*name)).cloned());
     }
 
     pub(super) fn record(&mut self, cluster: &Cluster, change: &Change) -> Verdict {

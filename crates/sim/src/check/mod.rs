@@ -79,6 +79,7 @@ pub(crate) struct Checker {
     leaving_machines: BTreeSet<String>,
     /// The machines that a restore left without a record, until a pause lists them.
     unrecorded: BTreeSet<String>,
+    listed_since_restore: BTreeSet<String>,
 }
 
 impl Checker {
@@ -86,6 +87,7 @@ impl Checker {
     pub fn note_restore(&mut self, cluster: &Cluster, changes: &[Change]) {
         self.recent.update(cluster, changes);
         self.scaled_away.clear();
+        self.listed_since_restore.clear();
         let is_unrecorded = |name: &&String| !cluster.store.has(Kind::CloudInstance, name);
         self.unrecorded.extend(cluster.cloud.live().map(|(name, _)| name).filter(is_unrecorded).cloned());
         let deleting = cluster.store.all::<Instance>().filter(|it| it.phase() == InstancePhase::Deleting);
@@ -95,6 +97,9 @@ impl Checker {
     pub fn after_step(&mut self, cluster: &Cluster, changes: &[Change], is_by_controller: bool) -> Verdict {
         self.recent.update(cluster, changes);
         self.note_power(cluster);
+        for gone in changes.iter().filter(|it| it.after::<Instance>().is_none()).filter_map(Change::before) {
+            self.forgive_hidden_twin(cluster, gone);
+        }
         for server in cluster.servers.values() {
             Rule::JoinedOnce.require(!server.was_joined_twice, || format!("{} got a second join", server.name()))?;
         }
@@ -142,7 +147,8 @@ impl Checker {
             return Ok(());
         }
         if before.surge().is_some() && before.is_ready && self.recent.was_serving_throughout(&after.node) {
-            let is_replaced = self.recent.had_a_ready_replica() || self.recent.allowed_force();
+            let is_replaced =
+                self.recent.had_a_ready_replica() || self.recent.allowed_force() || is_forced(cluster, &after.node);
             Rule::NewPodFirst.require(is_replaced, || format!("{} is evicted with no replacement", after.name))?;
         }
         disruption(cluster, &after.node, "drained")
@@ -199,6 +205,10 @@ impl Checker {
         }
         Ok(())
     }
+}
+
+fn is_forced(cluster: &Cluster, node: &str) -> bool {
+    cluster.store.all::<Operation>().any(|it| it.spec.node == node && it.spec.force)
 }
 
 fn disruption(cluster: &Cluster, node: &str, what: &str) -> Verdict {

@@ -1,6 +1,7 @@
 //! drover's agent on a server, and the scripts that a person runs there.
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
 use drover_api::agent_life::{AgentProgram, RefusedUpgrade};
 use drover_api::agent_store::read_index;
@@ -33,6 +34,7 @@ pub(super) struct Agent {
     /// A restore has taken its join out of the API, so no controller can know better than to bring another.
     pub is_forgotten: bool,
     bookmark: Bookmark,
+    last_read: Option<Rc<Host>>,
     grants: Vec<String>,
     /// The name of its latest request for the kubelet's certificate, and when it was made.
     asked: Option<(String, Timestamp)>,
@@ -120,6 +122,11 @@ impl Server {
         self.wipe();
     }
 
+    /// `drover-agent hand-back`: the kubelet runs on.
+    pub fn hand_back(&mut self) {
+        self.agent = None;
+    }
+
     /// Its Host, if its token lets it read that.
     pub fn own_host<'a>(&self, store: &'a Store) -> Option<&'a Host> {
         let agent = self.agent.as_ref().filter(|_| self.responds())?;
@@ -129,10 +136,15 @@ impl Server {
     }
 
     /// Its Host, with as much of the spec as the agent obeys.
-    pub(super) fn read_host(&mut self, store: &Store) -> Option<Host> {
-        let host = self.own_host(store)?;
-        let spec = self.agent.as_mut()?.bookmark.follow(host, store.now);
-        Some(Host { metadata: host.metadata.clone(), spec, status: host.status.clone() })
+    pub(super) fn read_host(&mut self, store: &Store) -> Option<Rc<Host>> {
+        let (host, agent) = (self.own_host(store)?, self.agent.as_mut()?);
+        if agent.last_read.as_ref().is_none_or(|last| last.metadata != host.metadata) {
+            let spec = agent.bookmark.follow(host, store.now);
+            agent.status.grants_id = spec.grants.as_ref().map(|it| drover_api::bundle::grants_id(it));
+            spec.grants.iter().for_each(|grants| agent.grants.clone_from(grants));
+            agent.last_read = Some(Host { metadata: host.metadata.clone(), spec, status: host.status.clone() }.into());
+        }
+        agent.last_read.clone()
     }
 
     pub fn grants(&self) -> &[String] {
@@ -188,8 +200,6 @@ impl Server {
             token.expires_at = time(now + TOKEN_LIFE);
         }
         (agent.status.boot_id, agent.status.disk_failure) = (Some(self.boot_id.to_string()), disk_failure);
-        agent.status.grants_id = host.spec.grants.as_ref().map(|it| drover_api::bundle::grants_id(it));
-        host.spec.grants.iter().for_each(|grants| agent.grants.clone_from(grants));
         match host.spec.upgrade.clone().zip(agent.status.agent.as_mut()) {
             Some((order, program)) if order.sha256 == BROKEN_AGENT => {
                 program.refused = Some(

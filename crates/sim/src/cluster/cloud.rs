@@ -43,6 +43,8 @@ pub struct Cloud {
     pub lateness: SignedDuration,
     /// Each request to create makes a machine, whatever its kind promises.
     pub(crate) forgets_requests: bool,
+    /// Its promise to make one machine for a name ends with that machine, as a plug-in's may.
+    pub forgets_deleted: bool,
     /// A new machine gets the lowest address that is free, and else one that was never used.
     pub reuses_addresses: bool,
 }
@@ -129,7 +131,7 @@ impl Cluster {
             return Ok(self.describe_machine(name));
         }
         let cpu_thousandths = size(type_)?.cpu_thousandths;
-        if creates_once && cloud.made.contains(name) {
+        if creates_once && cloud.made.contains(name) && !cloud.forgets_deleted {
             return Err(CloudError::Invalid("the request's machine has been deleted".into()));
         } else if cloud.sold_out.contains(type_) || cloud.sold_out.contains(&creation.zone) {
             return Err(CloudError::NoCapacity(format!("{type_} is sold out in {}", creation.zone)));

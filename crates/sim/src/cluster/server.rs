@@ -99,9 +99,13 @@ impl Server {
 
     pub fn power_on(&mut self) {
         if !self.is_destroyed && !std::mem::replace(&mut self.is_on, true) {
-            self.kubelet.iter_mut().for_each(|kubelet| kubelet.has_registered = false);
+            self.restart_kubelet();
             self.boot();
         }
+    }
+
+    pub fn restart_kubelet(&mut self) {
+        self.kubelet.iter_mut().for_each(|kubelet| kubelet.has_registered = false);
     }
 
     /// A new system, with a new machine ID and host key.

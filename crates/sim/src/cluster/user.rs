@@ -199,6 +199,15 @@ impl Cluster {
         self.request_retirement(node, false);
     }
 
+    /// As `drover retire --force` does.
+    pub fn force(&mut self, node: &str) {
+        self.retire(node);
+        let open = self.open_operations().find(|open| open.is_retirement() && open.spec.node == node);
+        if let Some(name) = open.and_then(|open| open.metadata.name.clone()) {
+            self.store.edit(&name, |open: &mut Operation| open.spec.force = true);
+        }
+    }
+
     /// The first half of `drover forget`, which then deletes the StaticInstance.
     pub fn forget(&mut self, node: &str) {
         self.forgotten.insert(node.into());

@@ -26,7 +26,8 @@ const DEADLOCK: &str = "KernelDeadlock";
 const MOVES: usize = 16;
 /// Longer than the join time-out and the longest back-off together.
 const HEALING_SECONDS: i64 = 26 * 60;
-const HEALING_ROUNDS: usize = 4;
+/// Together longer than the default repair ladder, which takes two hours to give a dead node up and remove it.
+const HEALING_ROUNDS: usize = 8;
 const REST_SECONDS: i64 = 2 * 3600;
 
 pub fn begin(seed: u64) -> Sim {
@@ -144,8 +145,11 @@ fn mend(cluster: &mut Cluster, name: &str) {
     let was_delivered = status.claim.as_ref().is_some_and(|claim| claim.step > ClaimStep::Deliver);
     let is_frozen = cluster.open_operations().any(|open| open.spec.node == name && open.waits_for("Frozen"));
     let is_leftover_stale = status.leftover.as_ref().is_some_and(|it| server.join_id() != Some(&it.join_id));
+    let has_unknown_join = server.join_id().is_some() && (host.is_none() || has_lost_agent);
 
-    if (has_lost_agent || is_leftover_stale) && server.join_id().is_some() {
+    if server.is_control_plane && has_unknown_join {
+        cluster.servers.get_mut(name).map(Server::hand_back);
+    } else if (has_lost_agent || is_leftover_stale) && server.join_id().is_some() {
         // A restore has brought back the records of its earlier join.
         run_cleanup_script(cluster, name);
     } else if has_lost_agent && is_frozen {
@@ -164,6 +168,8 @@ fn mend(cluster: &mut Cluster, name: &str) {
     } else if host.is_some_and(|host| host.spec.revision.is_none()) && node.is_some_and(|it| !server.is_behind(it)) {
         // It was cleaned by hand while it had no Host to say so on, and a restored Host installs nothing.
         cluster.retire(name);
+    } else if node.is_none() && host.is_some() && !server.kubelet_is_gone() {
+        cluster.servers.get_mut(name).map(Server::restart_kubelet);
     } else if node.is_none() && server.facts.foreign_kubelet.is_some() && server.join_id().is_none() {
         // It was forgotten with its own kubelet still on it.
         harm(cluster, name, Server::reinstall);

@@ -1,7 +1,7 @@
 //! Orders machines. Each order is a compare-and-swap on the Gate, which holds it until its Instance is seen.
 
 use drover_api::cloud::{Instance, InstanceSpec, MachineOrder};
-use drover_api::gate::{Gate, GateSpec};
+use drover_api::gate::GateSpec;
 use drover_api::hash::short_id;
 use drover_api::host::Host;
 use jiff::SignedDuration;
@@ -50,6 +50,7 @@ impl Book {
             type_: pool.class.class.machine_type().into(),
             template: pool.template.clone(),
             serial,
+            epoch: self.spec.leader.epoch,
             cause,
             replaces: replaces.map(String::from),
             failures: zone.failures(),
@@ -119,11 +120,13 @@ fn keep_up<'a>(view: &View<'a>, book: &mut Book, pool: &Pool<'a>, zone: &mut Zon
 }
 
 /// For the Gate's own scope: drops the orders whose Instances are seen, and makes the others'.
-pub fn fill_orders(view: &View<'_>, gate: &Gate, orders: &mut Vec<MachineOrder>) -> Vec<Action> {
+pub fn fill_orders(view: &View<'_>, orders: &mut Vec<MachineOrder>) -> Vec<Action> {
     orders.retain(|order| view.machine(&order.name).is_none());
-    let create = |order: &MachineOrder| {
-        let spec = Box::new(InstanceSpec { epoch: gate.spec.leader.epoch, ..order.spec.clone() });
-        Action::new(Effect::CreateMachine { name: order.name.clone(), spec })
-    };
-    orders.iter().map(create).collect()
+    let create = |MachineOrder { name, spec }| Action::new(Effect::CreateMachine { name, spec: Box::new(spec) });
+    orders.iter().cloned().map(create).collect()
+}
+
+/// While it is, deleting its Instance brings another of that name.
+pub(super) fn is_on_order(view: &View<'_>, machine: &str) -> bool {
+    view.orders().iter().any(|order| order.name == machine)
 }

@@ -8,7 +8,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::link::{CONSISTENCY, Link, WHILE_BUSY};
 use super::pool::Pool;
-use super::{foreign, record};
+use super::{foreign, growth, record};
 use crate::action::{Action, CloudAnswer, CloudWork, Creation, Effect, Guard, Status, Target};
 use crate::attempts::later;
 use crate::decide::machine::Machine;
@@ -131,7 +131,7 @@ impl<'a> Turn<'_, 'a> {
             Some(InstanceFailure { reason, at: time(self.view.stamp()), inputs: inputs.unwrap_or_default() }.into());
     }
 
-    /// Since when a request to create it may be on its way. Only the leader that wrote the Instance knows of none.
+    /// Since when a request to create it may be on its way. Only the leader that ordered it knows of none.
     fn doubt(&self) -> Option<Timestamp> {
         // A Gate that was made anew repeats epochs.
         let is_inherited = self.view.gate().is_none_or(|gate| {
@@ -188,6 +188,9 @@ impl<'a> Turn<'_, 'a> {
         let Some(pool) = pool.filter(|pool| pool.template == self.instance.spec.template) else {
             return Ok(if doubt.is_some() { deleting() } else { (InstancePhase::Gone, None) });
         };
+        if growth::is_on_order(view, name) {
+            return Err(CloudWhy::Creating.into());
+        }
         let (resolved, id) = (view.resolved(), Id::from(&self.instance.metadata));
         let guard = Guard::MachineIs { name: name.into(), version: Some(id.version.clone()) };
         let creation = Creation {

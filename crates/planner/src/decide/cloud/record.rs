@@ -5,6 +5,7 @@ use drover_api::host::{Host, Identity};
 use drover_api::names;
 use jiff::SignedDuration;
 
+use super::growth;
 use crate::action::{Action, Effect, Guard, NodePatch};
 use crate::decide::machine::Machine;
 use crate::object::{Id, Kind, Node, name};
@@ -61,7 +62,6 @@ pub fn label<'a>(view: &View<'a>, machine: &Machine<'a>, node: &Node, patch: &mu
 
 /// For one that has no machine any more. A zone's latest failure stays, as the record of its back-off.
 pub(super) fn discard<'a>(view: &View<'a>, instance: &Instance, machine: &Machine<'a>) -> Option<Action> {
-    let is_ordered = view.orders().iter().any(|order| order.name == machine.name);
     let supersedes = |other: &Instance| {
         other.spec.zone == instance.spec.zone
             && other.spec.serial > instance.spec.serial
@@ -71,6 +71,6 @@ pub(super) fn discard<'a>(view: &View<'a>, instance: &Instance, machine: &Machin
     let is_spent = instance.phase() == InstancePhase::Gone
         || has_waited(LAST_FAILURE_KEPT)
         || (has_waited(FAILURE_KEPT) && view.machines_in(&instance.spec.group).any(supersedes));
-    (is_spent && !is_ordered && machine.node.is_none() && machine.host.is_none())
+    (is_spent && !growth::is_on_order(view, machine.name) && machine.node.is_none() && machine.host.is_none())
         .then(|| Action::delete(Kind::CloudInstance, &Id::from(&instance.metadata)))
 }

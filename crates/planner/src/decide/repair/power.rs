@@ -70,7 +70,7 @@ pub fn silent_since<'a>(view: &View<'a>, machine: &Machine<'a>) -> Option<Timest
 
 /// As far as is known. A BMC that says so of a host whose kubelet is heard is not believed.
 pub fn is_off<'a>(view: &View<'a>, machine: &Machine<'a>) -> bool {
-    reading(view, machine).is_some_and(|it| it.state == Ok(PowerState::Off)) && silent_since(view, machine).is_some()
+    silent_since(view, machine).is_some() && reading(view, machine).is_some_and(|it| it.state == Ok(PowerState::Off))
 }
 
 pub(super) fn is_confirmed<'a>(view: &View<'a>, machine: &Machine<'a>, state: PowerState) -> bool {
