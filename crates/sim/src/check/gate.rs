@@ -48,7 +48,7 @@ impl Checker {
         });
         let known = known.map(|(join_id, _)| join_id).filter(|join_id| !self.recent.was_given_up(join_id));
         let held: BTreeSet<_> = known.chain(can_be_claimed.map(|it| &it.join_id)).collect();
-        let count = self.recent.counts(group).max().unwrap_or(0);
+        let count = self.recent.counts(group).max().unwrap_or(0) + usize::from(self.recent.was_replacing_in(group));
         Rule::WithinCount.require(held.len() <= count, || format!("{group} wants {count} and gets {held:?}"))
     }
 

@@ -77,6 +77,8 @@ pub(super) struct Recent {
     service: Spans<(String, String, bool)>,
     ready_nodes: Spans<String>,
     given_up: Spans<String>,
+    /// The joins that a person wants replaced.
+    replaced: Spans<String>,
     rules: Spans<Limit>,
     has_ready_replica: Spans<()>,
     /// The group and join ID of each Node that came from a StaticInstance.
@@ -120,6 +122,10 @@ impl Recent {
         if touches(&[Kind::Fleet, Kind::Policy]) {
             self.rules.set(now, limits(cluster));
         }
+        if touches(&[Kind::Operation]) {
+            let replacements = cluster.open_operations().filter(|it| it.spec.replace);
+            self.replaced.set(now, replacements.filter_map(|it| it.spec.join_id.clone()));
+        }
         if touches(&[Kind::Pod]) {
             self.has_ready_replica.set(now, cluster.replicas().filter(|pod| pod.is_ready).map(drop));
         }
@@ -144,6 +150,10 @@ impl Recent {
 
     pub fn was_given_up(&self, join_id: &str) -> bool {
         self.given_up.lately(self.now).any(|it| it == join_id)
+    }
+
+    pub fn was_replacing_in(&self, group: &str) -> bool {
+        self.replaced.lately(self.now).any(|join_id| self.groups_of(join_id).any(|it| it == group))
     }
 
     pub fn allowed_force(&self) -> bool {

@@ -3,85 +3,33 @@
 //! A halt is read from the Hosts as well as from the group's status. So no node starts between a failure and its
 //! record, and the record outlasts the Host that failed. The same goes for a revision that turns out to disturb pods.
 
+mod halt;
+mod member;
+
 use std::cell::LazyCell;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use drover_api::deckhouse::node_group::Halt;
 use drover_api::hash::short_id;
-use drover_api::host::{DISRUPTION_REQUIRED, Host, HostStatus, REBOOT_LOOP, RunKind};
+use drover_api::host::{DISRUPTION_REQUIRED, RunKind};
 use drover_api::operation::{Cause, Operation, OperationSpec, OperationType, Phase};
-use drover_api::status::{Reason, time};
-use jiff::SignedDuration;
+use drover_api::status::Reason;
 
+pub(super) use self::halt::{is_to_blame, revision_for_joins};
+pub(super) use self::member::{Member, has};
 use super::machine::Machine;
 use super::rerun::{self, Rerun};
 use super::{approval, budget, operation, patching, retirement};
 use crate::action::Action;
-use crate::attempts::later;
 use crate::index::Index;
-use crate::object::{Kind, Node, name};
+use crate::object::name;
 use crate::snapshot::GroupTerms;
 use crate::view::{MANIFESTS_SETTLING, View};
 use crate::why::Why;
 
 /// Each has an Operation that keeps asking whether its drain could go ahead.
 const MOST_BLOCKED: usize = 50;
-/// How long a failure of a revision that had run well halts a group whose time between reruns is not known.
-const REST_WITHOUT_EPOCH: SignedDuration = SignedDuration::from_hours(4);
-
-/// A node in service whose host drover configures.
-#[derive(Clone, Copy)]
-pub(super) struct Member<'a> {
-    pub machine: Machine<'a>,
-    pub node: &'a Node,
-    pub host: &'a Host,
-    pub report: &'a HostStatus,
-    /// Its last update failed, in the steps or after them.
-    pub has_failed: bool,
-}
-
-impl<'a> Member<'a> {
-    pub fn of(view: &View<'a>, machine: Machine<'a>) -> Option<Self> {
-        let host = machine.host?;
-        let node = machine
-            .serving_node()
-            .filter(|it| it.stored_join_id().is_some() && it.group() == Some(&host.spec.group))?;
-        // An adopted node has pods from the start, so even its first revision is an update.
-        let is_member = |report: &&HostStatus| match report.applied_revision {
-            Some(_) => host.spec.revision.is_some(),
-            None => host.spec.identity.keeps_kubelet,
-        };
-        let report = machine.report().filter(|report| is_member(report) && !report.cleaned)?;
-        (!machine.is_being_cleaned()).then_some(Self {
-            machine,
-            node,
-            host,
-            report,
-            has_failed: failure(view, host).is_some(),
-        })
-    }
-
-    pub fn has(&self, revision: &str) -> bool {
-        has(self.report, revision)
-    }
-
-    /// An update has left it other than it should be.
-    pub fn is_touched(&self) -> bool {
-        self.has_failed || self.report.partial_revision.is_some()
-    }
-
-    /// A node that is down gets only the last good revision, or what may mend the one that broke it.
-    fn may_get(&self, target: &str, terms: GroupTerms<'_>) -> bool {
-        let is_new = self.report.applied_revision.is_none() && !self.is_touched();
-        self.node.is_ready()
-            || (!is_new && terms.last_good_revision.is_none_or(|good| good == target || !self.has(good)))
-    }
-}
-
-pub(super) fn has(report: &HostStatus, revision: &str) -> bool {
-    report.applied_revision.as_deref() == Some(revision) && report.partial_revision.is_none()
-}
 
 pub(super) struct Rollout<'a> {
     pub group: &'a str,
@@ -108,7 +56,7 @@ impl<'a> Rollout<'a> {
         let members: Vec<_> =
             view.hosts_in(group).filter_map(|host| Member::of(view, Machine::of_host(view, host))).collect();
         let (refusals, failures): (Vec<_>, Vec<_>) = (terms.halt.into_iter().chain(terms.disruption).cloned())
-            .chain(view.hosts_in(group).filter_map(|host| reported(view, group, terms, host)))
+            .chain(view.hosts_in(group).filter_map(|host| halt::reported(view, group, terms, host)))
             .filter(|halt| halt.revision == target)
             .partition(|halt| halt.reason.code == DISRUPTION_REQUIRED);
         let patch_round = patching::round(view, group).map(|order| order.round);
@@ -321,53 +269,4 @@ pub(super) fn precedence(view: &View<'_>, member: &Member<'_>) -> [bool; 6] {
 pub(super) fn is_blocked(operation: &Operation) -> bool {
     let reason = operation.status.as_ref().and_then(|status| status.reason.as_ref());
     reason.is_some_and(|reason| reason.code == Why::DRAIN_BLOCKED)
-}
-
-/// What the host's last run, or its node afterwards, says against the revision that it was given.
-fn failure<'a>(view: &View<'a>, host: &'a Host) -> Option<&'a Reason> {
-    let (order, answer) = host.order().filter(|(order, _)| order.kind != RunKind::Reboot)?;
-    answer.and_then(|answer| answer.failure.as_ref()).or_else(|| {
-        let operation = view.get::<Operation>(Kind::Operation, order.operation.as_ref()?)?;
-        operation.failure().filter(|_| operation.metadata.uid.as_ref() == Some(&order.id))
-    })
-}
-
-fn reported<'a>(view: &View<'a>, group: &str, terms: GroupTerms<'_>, host: &'a Host) -> Option<Halt> {
-    let (reason, (order, answer), revision) =
-        (failure(view, host)?.clone(), host.order()?, host.spec.revision.clone()?);
-    let patch_round = order.patch.as_ref().map(|patch| patch.round.clone());
-    let had_run_well = answer.is_some_and(|answer| answer.failure.is_some())
-        && patch_round.is_none()
-        && reason.code != REBOOT_LOOP
-        && has(host.status.as_ref()?, &revision);
-    let next_epoch = || rerun::epoch(view, group, terms, order.ordered_at.0).map(|epoch| epoch.end);
-    Some(Halt {
-        reason,
-        until: had_run_well.then(|| time(next_epoch().unwrap_or(later(order.ordered_at.0, REST_WITHOUT_EPOCH)))),
-        revision,
-        patch_round,
-        retry: order.retry.clone(),
-        node: name(&host.metadata).into(),
-    })
-}
-
-/// Whether the machine was last given a revision that failed on it, and that no other node runs well. On a failed disk,
-/// any revision fails.
-pub(super) fn is_to_blame<'a>(view: &View<'a>, machine: &Machine<'a>) -> bool {
-    let (Some(host), Some(terms)) = (machine.host, view.group(machine.group())) else { return false };
-    let has_disk = machine.report().is_none_or(|report| report.disk_failure.is_none());
-    let has_failed =
-        has_disk && (failure(view, host).is_some() || terms.halt.is_some_and(|halt| halt.node == machine.name));
-    let Some(revision) = host.spec.revision.as_deref().filter(|it| has_failed && Some(*it) != terms.last_good_revision)
-    else {
-        return false;
-    };
-    let mut members = view.hosts_in(machine.group()).filter_map(|host| Member::of(view, Machine::of_host(view, host)));
-    !members.any(|it| it.machine.name != machine.name && it.has(revision) && !it.has_failed && it.node.is_ready())
-}
-
-/// What a host that joins is given: not a revision that has failed.
-pub(super) fn revision_for_joins(terms: GroupTerms<'_>) -> Option<&str> {
-    let has_failed = terms.halt.is_some_and(|halt| Some(&*halt.revision) == terms.target_revision);
-    terms.last_good_revision.filter(|_| has_failed).or(terms.target_revision)
 }
