@@ -29,7 +29,7 @@ use crate::resource::owned;
 /// Events that may wait for the planner. A full queue holds the watches back.
 const EVENT_QUEUE: usize = 128;
 /// After a plan, events gather for this many times as long as it took. A large group is then not planned for each.
-const REST_FACTOR: u32 = 4;
+const REST_FACTOR: u32 = 9;
 const LONGEST_REST: Duration = Duration::from_millis(150);
 
 /// Says why the term ended. Dropping the future ends the term too, and aborts all that it started.

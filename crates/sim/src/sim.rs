@@ -120,9 +120,10 @@ impl Sim {
         self.terms.clear();
         self.agenda.retain(|_, task| matches!(task, Task::ReachCloud(..)));
         self.has_seen_restore = is_controller_kept;
+        let newer_machines = self.cluster.cloud.made[backup.machines..].to_vec();
         self.cluster.restore(backup);
         let changes = self.cluster.store.take_changes();
-        self.checker.note_restore(&self.cluster, &changes);
+        self.checker.note_restore(&self.cluster, &changes, newer_machines);
         let delay = self.rng.delay(LONGEST_ELECTION);
         self.schedule(delay, Task::Elect);
     }

@@ -1,7 +1,7 @@
 //! One node name: the Node's template and cordon, its Host, and its agent's account.
 
 use drover_api::deckhouse::node_group::NodeTemplate;
-use drover_api::host::{Host, HostSpec};
+use drover_api::host::{Host, HostSpec, RunKind};
 use drover_api::names;
 use drover_api::operation::{Cause, Operation, Phase};
 use drover_api::status::Reason;
@@ -107,7 +107,10 @@ fn may_take_pods<'a>(view: &View<'a>, machine: &Machine<'a>, host: &Host) -> boo
     let applied = machine.report().and_then(|report| report.applied_revision.as_ref());
     // A kubelet that registers without the taint must not thereby escape those of its group.
     let takes_pods_anyway = host.spec.identity.keeps_kubelet || machine.serving_node().is_some();
-    let is_configured = takes_pods_anyway || (applied.is_some() && applied == host.spec.revision.as_ref());
+    // Its Node was deleted after an update that failed or was refused. Only a member gets another.
+    let has_served = host.spec.run.as_ref().is_none_or(|order| order.kind != RunKind::Join) && !host.is_at_work();
+    let is_configured =
+        takes_pods_anyway || (applied.is_some() && (applied == host.spec.revision.as_ref() || has_served));
     let is_leaving = machine.is_being_cleaned()
         || machine.retirement(view).is_some_and(|operation| operation.phase() > Phase::Waiting);
     is_configured && !is_leaving

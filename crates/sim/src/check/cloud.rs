@@ -135,6 +135,9 @@ impl Checker {
         let is_dropped = was < InstancePhase::Gone && is >= InstancePhase::Gone;
         let exists =
             cluster.cloud.live().any(|(live, vm)| live == name && after.machine().is_none_or(|it| it.id == vm.id.id));
-        Rule::LeaksNothing.require(!(is_dropped && exists), || format!("{name} is {is:?}, and its machine runs"))
+        // With neither an ID nor a list to find it by, it is left to be collected as an orphan.
+        let is_hidden = after.machine().is_none() && cluster.cloud.unlisted.contains(name);
+        Rule::LeaksNothing
+            .require(!(is_dropped && exists) || is_hidden, || format!("{name} is {is:?}, and its machine runs"))
     }
 }

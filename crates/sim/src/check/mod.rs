@@ -84,12 +84,11 @@ pub(crate) struct Checker {
 
 impl Checker {
     /// These changes are nobody's decision.
-    pub fn note_restore(&mut self, cluster: &Cluster, changes: &[Change]) {
+    pub fn note_restore(&mut self, cluster: &Cluster, changes: &[Change], newer_machines: Vec<String>) {
         self.recent.update(cluster, changes);
         self.scaled_away.clear();
         self.listed_since_restore.clear();
-        let is_unrecorded = |name: &&String| !cluster.store.has(Kind::CloudInstance, name);
-        self.unrecorded.extend(cluster.cloud.live().map(|(name, _)| name).filter(is_unrecorded).cloned());
+        self.unrecorded.extend(newer_machines.into_iter().filter(|name| !cluster.store.has(Kind::CloudInstance, name)));
         let deleting = cluster.store.all::<Instance>().filter(|it| it.phase() == InstancePhase::Deleting);
         self.leaving_machines = deleting.filter_map(|it| it.metadata.name.clone()).collect();
     }

@@ -14,13 +14,21 @@ pub struct Backup {
     cordoned_by_user: BTreeSet<String>,
     /// A Node whose machine has gone since needs what is left of a server, to fall silent.
     servers: Vec<Facts>,
+    /// How many machines the cloud had made.
+    pub machines: usize,
 }
 
 impl Cluster {
     pub fn back_up(&self) -> Backup {
         let (join_tokens, cordoned_by_user) = (self.join_tokens.clone(), self.cordoned_by_user.clone());
         let servers = self.servers.values().map(|server| server.facts.clone()).collect();
-        Backup { objects: self.store.back_up(), join_tokens, cordoned_by_user, servers }
+        Backup {
+            objects: self.store.back_up(),
+            join_tokens,
+            cordoned_by_user,
+            servers,
+            machines: self.cloud.made.len(),
+        }
     }
 
     pub(crate) fn restore(&mut self, backup: Backup) {

@@ -112,6 +112,7 @@ fn heal(sim: &mut Sim) -> Verdict {
         // A host that was off may only now have told of a restore.
         sim.cluster.mark_gate(|gate, _| gate.pause = None);
         retry_halted(&mut sim.cluster, GROUPS);
+        drop_replacements_without_a_spare(&mut sim.cluster);
         names.iter().for_each(|name| mend(&mut sim.cluster, name));
         sim.run(HEALING_SECONDS)?;
         if check::at_rest(&sim.cluster).is_ok() {
@@ -127,6 +128,19 @@ fn retry_halted(cluster: &mut Cluster, groups: [&str; 2]) {
         if cluster.store.get(group).is_some_and(is_halted) {
             cluster.retry(group);
         }
+    }
+}
+
+fn drop_replacements_without_a_spare(cluster: &mut Cluster) {
+    let is_short = |node: &str| {
+        let group = cluster.instance(node).and_then(|it| cluster.store.get::<NodeGroup>(&it.claim()?.group));
+        group
+            .and_then(|it| it.status.as_ref())
+            .is_some_and(|it| it.conditions.iter().any(|it| it.reason == "TooFewHosts"))
+    };
+    let stuck = cluster.open_operations().filter(|open| open.waits_for("AwaitingStandIn") && is_short(&open.spec.node));
+    for name in Vec::from_iter(stuck.filter_map(|open| open.metadata.name.clone())) {
+        cluster.store.delete(Kind::Operation, &name);
     }
 }
 
@@ -165,8 +179,7 @@ fn mend(cluster: &mut Cluster, name: &str) {
     } else if host.is_some_and(|host| host.spec.given_up.as_ref().is_some_and(|mark| mark.returned)) {
         // Its stand-in has data by now.
         cluster.retire(name);
-    } else if host.is_some_and(|host| host.spec.revision.is_none()) && node.is_some_and(|it| !server.is_behind(it)) {
-        // It was cleaned by hand while it had no Host to say so on, and a restored Host installs nothing.
+    } else if host.is_some() && server.was_cleaned_unheard && node.is_some_and(|it| !server.is_behind(it)) {
         cluster.retire(name);
     } else if node.is_none() && host.is_some() && !server.kubelet_is_gone() {
         cluster.servers.get_mut(name).map(Server::restart_kubelet);

@@ -3,6 +3,8 @@
 //! Each change is on disk here before it is made, together with what must follow it. So a run that is cut at any
 //! point can be finished or undone, and undoing a change that was never made does nothing.
 
+mod services;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -10,13 +12,13 @@ use std::path::{Path, PathBuf};
 use drover_api::bundle::{KUBELET_MINOR, KubeletLayout, PINNING, Trigger};
 use serde::{Deserialize, Serialize};
 
+pub use self::services::{is_masked, unit_path};
 use crate::failure::{FileContext, Result};
 use crate::state::{FORMAT, read_versioned, write_json};
 use crate::system::command::{self, Program};
-use crate::system::{files, systemd};
+use crate::system::files;
 
 const UNITS_DIR: &str = "/etc/systemd/system";
-const MASK: &str = "/dev/null";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -193,16 +195,6 @@ impl Ledger {
         fs::create_dir_all(path).cannot("create", path)
     }
 
-    /// Keeps `unit` from being started. systemd needs no reload for that until the unit is next wanted.
-    pub fn mask(&mut self, unit: &str) -> Result<()> {
-        let (path, reload_due) = (unit_path(unit), self.record.reload_due);
-        self.claim(&[&path], &[])?;
-        files::remove(&files::staged(&path))?;
-        std::os::unix::fs::symlink(MASK, files::staged(&path)).cannot("write", &path)?;
-        files::commit(&path)?;
-        self.update(|record| record.reload_due = reload_due)
-    }
-
     /// Puts back what was there before, for each claimed file that `is_released` chooses.
     pub fn release(&mut self, is_released: impl Fn(&Path) -> bool) -> Result<()> {
         let mut released = self.record.files.clone();
@@ -238,56 +230,6 @@ impl Ledger {
         self.update(|record| record.due.extend([trigger]))
     }
 
-    /// Has `unit` enabled and running on its current inputs.
-    pub fn ensure_service(&mut self, unit: &str) -> Result<()> {
-        let found = systemd::show(unit)?;
-        self.set_up_service(unit, &found, !found.active || self.is_due(unit))
-    }
-
-    pub fn is_due(&self, unit: &str) -> bool {
-        self.record.due.contains(&Trigger::Restart(unit.into()))
-    }
-
-    /// Has `unit` enabled. Without `start`, a restart that is due stays due.
-    pub fn set_up_service(&mut self, unit: &str, found: &systemd::Unit, start: bool) -> Result<()> {
-        let before = ServiceBefore { enabled: found.enabled, active: found.active };
-        // A reload takes a quarter of a second, and systemd reads a unit that is new to it without one.
-        let file = unit_path(unit);
-        let is_new = !self.record.services.contains_key(unit)
-            && found.stopped
-            && self.record.files.get(&file).is_some_and(|claimed| !claimed.replaced)
-            && found.loaded_from == Some(file);
-        self.update(|record| {
-            record.services.entry(unit.into()).or_insert(before);
-        })?;
-        if self.record.reload_due && !is_new {
-            systemd::reload()?;
-        }
-        if !found.enabled {
-            systemd::enable(unit)?;
-        }
-        if start {
-            systemd::restart(unit)?;
-        }
-        self.update(|record| {
-            record.due.retain(|due| !start || *due != Trigger::Restart(unit.into()));
-            record.reload_due = false;
-        })
-    }
-
-    /// For a unit of drover's own, whose file may be gone already.
-    pub fn drop_service(&mut self, unit: &str) -> Result<()> {
-        files::remove(&systemd::boot_link(unit))?;
-        systemd::stop(unit)?;
-        self.update(|record| record.services.retain(|other, _| other != unit))?;
-        self.forget_restart(unit)
-    }
-
-    /// After a file was taken away that the unit no longer reads.
-    pub fn forget_restart(&mut self, unit: &str) -> Result<()> {
-        self.update(|record| record.due.retain(|due| *due != Trigger::Restart(unit.into())))
-    }
-
     pub fn run_due_programs(&mut self) -> Result<()> {
         for trigger in self.record.due.clone() {
             if let Trigger::Run(program) = &trigger {
@@ -303,31 +245,6 @@ impl Ledger {
         self.run_due_programs()?;
         self.settle_services()
     }
-
-    pub fn reload_if_due(&mut self) -> Result<()> {
-        if self.record.reload_due {
-            systemd::reload()?;
-        }
-        self.update(|record| record.reload_due = false)
-    }
-
-    pub fn settle_services(&mut self) -> Result<()> {
-        self.reload_if_due()?;
-        for trigger in &self.record.due {
-            if let Trigger::Restart(unit) = trigger {
-                systemd::restart_unless_stopped(unit)?;
-            }
-        }
-        self.update(|record| record.due.retain(|due| matches!(due, Trigger::Run(_))))
-    }
-}
-
-pub fn unit_path(unit: &str) -> PathBuf {
-    Path::new(UNITS_DIR).join(unit)
-}
-
-pub fn is_masked(unit: &str) -> bool {
-    fs::read_link(unit_path(unit)).is_ok_and(|target| target == Path::new(MASK))
 }
 
 fn original(path: &Path) -> PathBuf {
