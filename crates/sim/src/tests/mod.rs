@@ -11,6 +11,7 @@ mod crashes;
 mod disruptions;
 mod joining;
 mod machines;
+mod rare;
 mod repairs;
 mod restores;
 mod retiring;

@@ -8,6 +8,8 @@ use crate::check::{Rule, Verdict};
 use crate::{Sabotage, Sim, story};
 
 const SEEDS: Range<u64> = 0..1000;
+/// Each has broken a rule once. A new move changes what they play, so a fault of drover's also has a test in `rare.rs`.
+const ONCE_FAILED: &[u64] = &[1271, 1681, 1794, 2750, 5762];
 
 /// `DROVER_SEED` holds one seed, or a range such as `0..5000`.
 fn chosen_seeds() -> Range<u64> {
@@ -48,6 +50,13 @@ fn random_seeds_break_no_rule() {
         workers.into_iter().flat_map(|worker| worker.join().unwrap()).collect()
     });
     assert!(failures.is_empty(), "{}", failures.join("\n"));
+}
+
+#[test]
+fn seeds_that_once_failed_break_no_rule() {
+    for seed in ONCE_FAILED {
+        play(*seed, |_| {}).0.unwrap_or_else(|violation| panic!("DROVER_SEED={seed}: {violation}"));
+    }
 }
 
 #[test]

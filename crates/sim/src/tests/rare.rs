@@ -1,0 +1,94 @@
+//! Faults that only one seed in thousands came upon, each without the rest of its story.
+
+use drover_api::cloud::CloudKind;
+use drover_api::operation::Operation;
+use drover_planner::object::Node;
+use jiff::SignedDuration;
+use serde_json::json;
+
+use super::machines::{HOUR, cloud};
+use super::*;
+use crate::check;
+use crate::cluster::FAILS;
+use crate::rng::Rng;
+
+impl Sim {
+    #[track_caller]
+    fn wait_until(&mut self, holds: impl Fn(&Cluster) -> bool) {
+        for _ in 0..600 {
+            if holds(&self.cluster) {
+                return;
+            }
+            self.wait(1);
+        }
+        panic!("it did not come about");
+    }
+
+    #[track_caller]
+    fn assert_comes_to_rest(&mut self) {
+        self.faults = Default::default();
+        self.wait(HOUR);
+        check::at_rest(&self.cluster).unwrap();
+    }
+}
+
+/// It makes a machine for each request, and drover's actions are slow.
+fn one_machine_on_order(seed: u64) -> Sim {
+    let mut sim = cloud(CloudKind::OpenStack);
+    (sim.rng, sim.faults.action_delay) = (Rng::new(seed), SignedDuration::from_secs(4));
+    sim.cluster.set_machines(GROUP, json!({"minPerZone": 1, "maxPerZone": 1}));
+    sim
+}
+
+#[test]
+fn an_instance_that_is_deleted_at_once_gets_no_second_machine() {
+    for seed in 0..40 {
+        let mut sim = one_machine_on_order(seed);
+        sim.faults.failed_writes = 50;
+        sim.wait_until(|cluster| !cluster.cloud.made.is_empty());
+        sim.cluster.store.delete(Kind::CloudInstance, &sim.machines()[0]);
+        sim.assert_comes_to_rest();
+    }
+}
+
+#[test]
+fn an_order_that_a_restore_brings_back_gets_no_second_machine() {
+    let mut sim = one_machine_on_order(0);
+    sim.wait_until(|cluster| cluster.gate().is_some_and(|gate| !gate.orders.is_empty()));
+    assert_eq!(sim.cluster.store.names(Kind::CloudInstance), [""; 0]);
+    let backup = sim.cluster.back_up();
+    sim.wait_until(|cluster| !cluster.cloud.made.is_empty());
+    sim.restore(backup, false);
+    sim.assert_comes_to_rest();
+    assert_eq!(sim.turnover(), (1, 0));
+}
+
+#[test]
+fn a_retirement_goes_on_though_two_of_its_operations_are_deleted_under_a_pause() {
+    let mut sim = one_machine_on_order(0);
+    sim.wait(300);
+    sim.cluster.retire(&sim.machines()[0]);
+    sim.wait_until(|cluster| !cluster.cloud.deleted.is_empty());
+    sim.cluster.mark_gate(|gate, mark| gate.pause = Some(mark));
+    for _ in 0..2 {
+        let open = sim.cluster.open_operations().find_map(|open| open.metadata.name.clone()).unwrap();
+        sim.cluster.store.delete(Kind::Operation, &open);
+        sim.wait(60);
+    }
+    sim.cluster.mark_gate(|gate, _| gate.pause = None);
+    sim.assert_comes_to_rest();
+}
+
+#[test]
+fn a_node_that_is_deleted_after_a_failed_update_is_taken_back_and_mended() {
+    let mut sim = joined(1);
+    sim.set_script(FAILS);
+    assert!(sim.cluster.store.all::<Operation>().any(|update| update.phase() == Phase::Failed));
+    sim.cluster.store.delete(Kind::Node, "host-1");
+    sim.wait(30);
+    sim.server("host-1").restart_kubelet();
+    sim.wait(30);
+    assert_eq!(sim.cluster.store.get::<Node>("host-1").and_then(Node::group), Some(GROUP));
+    sim.cluster.store.delete(Kind::Script, GROUP);
+    sim.assert_comes_to_rest();
+}
