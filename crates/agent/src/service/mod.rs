@@ -219,6 +219,15 @@ impl Service {
         self.repairs.keep_watch(&host.spec, state, &self.runs);
         self.repairs.follow(&host.spec, host.status.as_ref(), &self.runs)?;
 
+        let is_reported = self.report(&mut host, state, &token, is_leaving);
+        let spec = &host.spec;
+        let may_yield = is_idle && is_reported && !is_leaving && spec.rescue.is_none();
+        let ready = may_yield.then(|| self.succession.follow(spec, &self.events)).transpose()?.flatten();
+        ready.map_or(Ok(()), |order| Err(upgrade::begin_trial(&order)))
+    }
+
+    /// Returns whether the API server has the status.
+    fn report(&mut self, host: &mut Host, state: &State, token: &Token, is_leaving: bool) -> bool {
         let status = HostStatus {
             credentials: Some(token.credentials.clone()),
             agent_version: Some(crate::VERSION.into()),
@@ -228,24 +237,21 @@ impl Service {
             hand_back: self.hand_back.clone().filter(|_| is_leaving),
             ..self.repairs.describe(self.duties.describe(self.runs.describe(state)))
         };
-        let status = self.progress.bookmark.describe(&host, status);
+        let status = self.progress.bookmark.describe(host, status);
         // Whoever sees a failure goes straight to the log. A success should not wait for it.
         let is_failing = status.failure.is_some() || status.rescue.is_some();
-        let mut send_log = || self.duties.send_log(&self.client, state, &token);
+        let mut send_log = || self.duties.send_log(&self.client, state, token);
         is_failing.then(&mut send_log);
         // A trial must show that a status gets through, also one that says nothing new.
         host.status.take_if(|_| self.is_on_trial && self.first_report.is_none());
-        let is_reported = self.reports.attempt(|| self.client.replace_status(&mut host, status)).is_some();
+        let is_reported = self.reports.attempt(|| self.client.replace_status(host, status)).is_some();
         self.first_report = self.first_report.or(is_reported.then(Instant::now));
         send_log();
-        if let Some((seen, status)) = self.host.as_mut().zip(host.status).filter(|_| is_reported) {
+        if let Some((seen, status)) = self.host.as_mut().zip(host.status.take()).filter(|_| is_reported) {
             self.progress.bookmark.note_reported(seen.status.insert(status));
             self.save_progress(state);
         }
-        let spec = &host.spec;
-        let may_yield = is_idle && is_reported && !is_leaving && spec.rescue.is_none();
-        let ready = may_yield.then(|| self.succession.follow(spec, &self.events)).transpose()?.flatten();
-        ready.map_or(Ok(()), |order| Err(upgrade::begin_trial(&order)))
+        is_reported
     }
 
     fn save_progress(&mut self, state: &State) {
