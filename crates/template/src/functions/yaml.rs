@@ -32,13 +32,15 @@ fn lines(value: &Value) -> Vec<String> {
 }
 
 fn field(key: &str, value: &Value) -> Vec<String> {
-    let heading = [format!("{}:", scalar(key))].into_iter();
+    // Unquoted, it would merge its value into the map around it.
+    let key = if key == "<<" { format!("\"{key}\"") } else { scalar(key) };
+    let heading = [format!("{key}:")].into_iter();
     match value {
         Value::Array(items) if !items.is_empty() => heading.chain(lines(value)).collect(),
         Value::Object(fields) if !fields.is_empty() => {
             heading.chain(lines(value).iter().map(|it| indent(it))).collect()
         }
-        _ => hang(&format!("{}: ", scalar(key)), value),
+        _ => hang(&format!("{key}: "), value),
     }
 }
 
