@@ -203,6 +203,13 @@ impl<'a> View<'a> {
         self.gate_for(GatePart::Slot(operation))?.slots.iter().find(|slot| slot.operation == operation)
     }
 
+    /// The slot of a deleted Operation must not pass for that of a new one.
+    pub fn is_operation_name_free(&self, name: &str) -> bool {
+        self.get::<Operation>(Kind::Operation, name).is_none()
+            && self.slot_of(name).is_none()
+            && !self.snapshot.aborted.contains(name)
+    }
+
     pub fn node(&self, name: &str) -> Option<&'a Node> {
         self.get(Kind::Node, name)
     }

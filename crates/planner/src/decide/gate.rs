@@ -133,6 +133,8 @@ fn grant_slots<'a>(view: &View<'a>, gate: &mut GateSpec) -> Vec<Action> {
         }
         let is_waiting = operation.phase() == Phase::Waiting;
         match slots.iter().position(|slot| slot.node == machine.name) {
+            // That may be an order from the slot's holder, which must land within its own slot.
+            Some(_) if view.is_running(&Target::Object(Kind::Host, machine.name.into())) => {}
             // An agent that never answers must not keep its node from being retired.
             Some(held)
                 if is_waiting

@@ -95,9 +95,7 @@ pub(super) fn create(view: &View<'_>, spec: OperationSpec) -> Option<Action> {
         (format!("{:?}", spec.type_).to_lowercase(), spec.join_id.as_deref().or(spec.node_uid.as_deref())?);
     let mut names =
         (0u32..).map(|serial| format!("{work}-{}-{}", spec.node, &short_id(&[join_id, &serial.to_string()])[..6]));
-    // The slot of a deleted Operation is on its way out, and must not pass for that of a new one.
-    let name =
-        names.find(|name| view.get::<Operation>(Kind::Operation, name).is_none() && view.slot_of(name).is_none())?;
+    let name = names.find(|name| view.is_operation_name_free(name))?;
     Some(Action::new(Effect::CreateOperation { name, spec }))
 }
 

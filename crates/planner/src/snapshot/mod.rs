@@ -15,6 +15,7 @@ use drover_api::deckhouse::node_group::NodeGroup;
 use drover_api::deckhouse::node_user::NodeUser;
 use drover_api::gate::{Gate, GateSpec};
 use drover_api::names;
+use drover_api::operation::Operation;
 use drover_render::{Conduct, Fault};
 use foldhash::fast::RandomState;
 use jiff::Timestamp;
@@ -56,6 +57,8 @@ pub(crate) struct Snapshot {
     pub ssh_reports: BTreeMap<String, (String, SshReport)>,
     /// By Operation, the answer to its last probe.
     pub answers: BTreeMap<String, Answer>,
+    /// The Operations that were deleted while open. A slot for one may be on its way into the Gate.
+    pub aborted: BTreeSet<String>,
     /// By node, the last round of each kind.
     pub rounds: BTreeMap<String, BTreeMap<PodRequest, Round>>,
     /// By node, what its BMC last said.
@@ -133,7 +136,10 @@ impl Snapshot {
                 self.last_deletion = now;
                 scopes.invalidate(Key::last_deletion());
             }
-            Kind::Operation => drop(self.answers.remove(name)),
+            Kind::Operation => {
+                self.answers.remove(name);
+                self.aborted.extend(Operation::of(&old).filter(|it| it.phase().is_open()).map(|_| name.into()));
+            }
             Kind::Node | Kind::Silence => {
                 // What the BMC said during one silence says nothing of the next.
                 self.power.remove(name);

@@ -33,7 +33,8 @@ impl Checker {
     pub fn call_has_landed(&self, cluster: &Cluster, task: &CloudTask) -> Verdict {
         let CloudWork::Create(creation) = &task.work else { return Ok(()) };
         let name = &creation.owner.instance;
-        let made = cluster.cloud.made.iter().filter(|made| *made == name).count();
+        let count = |names: &[String]| names.iter().filter(|made| *made == name).count();
+        let made = count(&cluster.cloud.made) - count(&self.ended_before_restore);
         Rule::OneMachineEach.require(made <= 1, || format!("{name} is made twice"))
     }
 
@@ -126,6 +127,7 @@ impl Checker {
     }
 
     pub(super) fn record(&mut self, cluster: &Cluster, change: &Change) -> Verdict {
+        self.unrecorded.remove(&change.name);
         let Some((before, after)) = change.before::<Instance>().zip(change.after::<Instance>()) else { return Ok(()) };
         let (name, was, is) = (&change.name, before.phase(), after.phase());
         Rule::ThroughTheGate

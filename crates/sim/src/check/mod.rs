@@ -80,6 +80,8 @@ pub(crate) struct Checker {
     /// The machines that a restore left without a record, until a pause lists them.
     unrecorded: BTreeSet<String>,
     listed_since_restore: BTreeSet<String>,
+    /// The machines that had ended by the last restore. An Instance that it brings back may ask for its name again.
+    ended_before_restore: Vec<String>,
 }
 
 impl Checker {
@@ -88,6 +90,11 @@ impl Checker {
         self.recent.update(cluster, changes);
         self.scaled_away.clear();
         self.listed_since_restore.clear();
+        self.ended_before_restore = cluster.cloud.made.clone();
+        for name in cluster.cloud.live().map(|(name, _)| name) {
+            let latest = self.ended_before_restore.iter().rposition(|made| made == name);
+            latest.map(|place| self.ended_before_restore.remove(place));
+        }
         self.unrecorded.extend(newer_machines.into_iter().filter(|name| !cluster.store.has(Kind::CloudInstance, name)));
         let deleting = cluster.store.all::<Instance>().filter(|it| it.phase() == InstancePhase::Deleting);
         self.leaving_machines = deleting.filter_map(|it| it.metadata.name.clone()).collect();
@@ -220,10 +227,9 @@ fn disruption(cluster: &Cluster, node: &str, what: &str) -> Verdict {
 fn placed_pod(cluster: &Cluster, change: &Change) -> Verdict {
     let was_bound = change.before::<Pod>().is_some_and(|pod| !pod.node.is_empty());
     let Some(pod) = change.after::<Pod>().filter(|pod| !was_bound && !pod.node.is_empty()) else { return Ok(()) };
-    let is_foreign = cluster
-        .servers
-        .get(&*pod.node)
-        .is_some_and(|server| server.facts.foreign_kubelet.is_some() || server.kubelet_is_gone());
+    let is_foreign = cluster.servers.get(&*pod.node).is_some_and(|server| {
+        server.facts.foreign_kubelet.is_some() || server.kubelet_is_gone() || server.is_forgotten()
+    });
     let has_template = cluster.store.get::<Node>(&pod.node).is_some_and(|node| {
         node.labels.contains_key(TEMPLATE_KEY) && node.taints.iter().any(|taint| taint.key == TEMPLATE_KEY)
     });
@@ -255,7 +261,9 @@ fn host(cluster: &Cluster, change: &Change) -> Verdict {
     let has_slot = slots.any(|slot| Some(&slot.operation) == order.operation.as_ref() && slot.node == *name);
     Rule::ThroughTheGate.require(has_slot, || format!("{name} gets {order:?} without a slot"))?;
     let operation = order.operation.as_ref().and_then(|operation| cluster.store.get::<Operation>(operation));
-    let is_drained = operation.is_none_or(|it| it.spec.skip_drain || it.began(Phase::Draining).is_some());
+    // The model's control plane is a lone node, which is not drained.
+    let is_drained = operation.is_none_or(|it| it.spec.skip_drain || it.began(Phase::Draining).is_some())
+        || cluster.servers.get(name).is_some_and(|server| server.is_control_plane);
     let disrupts = order.may_disrupt || order.kind == RunKind::Reboot;
     Rule::DrainedFirst.require(is_drained || !disrupts, || format!("{name} gets {order:?} without a drain"))
 }

@@ -134,7 +134,9 @@ impl Recent {
                 .set(now, store.all::<Host>().filter(|it| it.is_given_up()).map(|it| it.spec.identity.join_id.clone()));
             let claims = store.all::<StaticInstance>().filter_map(StaticInstance::claim);
             let claims: Vec<_> = claims.map(|claim| (claim.group.clone(), claim.join_id.clone())).collect();
-            let hosts = store.all::<Host>().filter(|host| host.spec.identity.instance.is_some());
+            // One that no agent has reported on stands for nothing without its claim or its Node.
+            let hosts =
+                store.all::<Host>().filter(|host| host.spec.identity.instance.is_some() && host.status.is_some());
             let hosts = hosts.map(|host| (host.spec.group.clone(), host.spec.identity.join_id.clone()));
             // Where they differ the Node's label wins, since it comes last.
             let all = claims.iter().cloned().chain(hosts).chain(self.linked_nodes.values().cloned());

@@ -225,7 +225,7 @@ impl Server {
                     self.kubelet.get_or_insert(Kubelet { addresses, has_registered: false });
                     agent.status.applied_revision = wanted.cloned();
                 }
-                Some((None, _)) => {}
+                Some((None, _)) if agent.asked.as_ref().is_some_and(|(request, _)| store.has(Kind::Csr, request)) => {}
                 Some((Some(Err(_)), at)) if now < at + RETRY => {}
                 _ => {
                     let request = format!("client-{}", store.version());

@@ -89,6 +89,11 @@ impl Server {
         self.agent.as_ref().map(|agent| agent.join_id.as_str())
     }
 
+    /// A restore has taken its join out of the API, and may have brought an earlier Node of its name back.
+    pub fn is_forgotten(&self) -> bool {
+        self.agent.as_ref().is_some_and(|agent| agent.is_forgotten)
+    }
+
     /// Whether it has the kubelet of this Node, running or not.
     pub fn is_behind(&self, node: &Node) -> bool {
         self.kubelet.is_some() && node.id.name == self.name() && node.machine_id == self.facts.machine_id

@@ -171,6 +171,9 @@ fn mend(cluster: &mut Cluster, name: &str) {
         cluster.excuse(name);
     } else if is_unconfirmed || is_dead_stranger || (has_lost_agent && status.claim.is_none()) {
         cluster.forget(name);
+    } else if instance.is_some_and(|it| it.phase() == InstancePhase::Error) && node.is_some_and(Node::is_ready) {
+        // `drover reuse` refuses a Ready node, and this is what `drover forget` does to a host that is set aside.
+        cluster.delete_instance(name);
     } else if has_new_key
         || (has_lost_agent && was_delivered)
         || instance.is_some_and(|it| it.phase() == InstancePhase::Error)
