@@ -7,11 +7,14 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
+use rustix::mount::{MountFlags, UnmountFlags};
 
 use crate::host::{Host, HostSpec};
 use crate::process::{self, Daemon, Run, built_program};
 use crate::{CloudKind, assets, control_plane, network};
 
+/// Kubelets evict their pods when their disk has less than 15% free. A lab on a disk near that is kept in memory.
+const LEAST_FREE_PERCENT: u64 = 18;
 const PROXY_VARIABLES: [&str; 6] = ["http_proxy", "https_proxy", "all_proxy", "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,7 +70,15 @@ impl Lab {
     pub(crate) fn create_folder(&self) -> Result<()> {
         // Hosts' files are written from here, and their unprivileged accounts must be able to read them.
         rustix::process::umask(rustix::fs::Mode::from_raw_mode(0o022));
-        DirBuilder::new().mode(0o700).create(&self.folder).with_context(|| format!("cannot create lab {}", self.name))
+        DirBuilder::new()
+            .mode(0o700)
+            .create(&self.folder)
+            .with_context(|| format!("cannot create lab {}", self.name))?;
+        let disk = rustix::fs::statvfs(&self.folder)?;
+        if Mode::available() == Mode::Isolated && disk.f_bavail < disk.f_blocks / 100 * LEAST_FREE_PERCENT {
+            rustix::mount::mount("lab", &self.folder, "tmpfs", MountFlags::empty(), c"size=32G,mode=700")?;
+        }
+        Ok(())
     }
 
     pub(crate) fn start(&self, mode: Mode) -> Result<()> {
@@ -97,6 +108,8 @@ impl Lab {
         if self.mode() == Mode::Isolated {
             network::delete_namespace(&self.namespace())?;
         }
+        // It fails for a lab that is on the disk.
+        let _ = rustix::mount::unmount(&self.folder, UnmountFlags::DETACH);
         assets::remove_tree(&self.folder)
     }
 

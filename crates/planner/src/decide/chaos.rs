@@ -11,7 +11,7 @@ use super::machine::Machine;
 use super::{budget, cloud, operation};
 use crate::action::{Action, Effect};
 use crate::attempts::later;
-use crate::object::{Kind, created};
+use crate::object::created;
 use crate::snapshot::GroupTerms;
 use crate::view::View;
 
@@ -49,7 +49,7 @@ pub(super) fn plan<'a>(view: &View<'a>, group: &'a str, terms: GroupTerms<'a>) -
     let evidence = format!("NodeGroup {group} asks for chaos, and is whole");
     let (name, spec) =
         (format!("chaos-{group}-{start}"), operation::spec(victim, type_, Cause::Chaos, Some(evidence))?);
-    view.get::<Operation>(Kind::Operation, &name).is_none().then(|| Action::new(Effect::CreateOperation { name, spec }))
+    view.is_operation_name_free(&name).then(|| Action::new(Effect::CreateOperation { name, spec }))
 }
 
 fn is_whole<'a>(view: &View<'a>, group: &'a str, terms: GroupTerms<'_>) -> bool {

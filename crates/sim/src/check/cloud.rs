@@ -35,7 +35,9 @@ impl Checker {
         let name = &creation.owner.instance;
         let count = |names: &[String]| names.iter().filter(|made| *made == name).count();
         let made = count(&cluster.cloud.made) - count(&self.ended_before_restore);
-        Rule::OneMachineEach.require(made <= 1, || format!("{name} is made twice"))
+        // A cloud that has lost a machine and forgotten its name makes it again for a request that was on its way.
+        let was_lost = cluster.cloud.forgets_deleted && !cluster.cloud.deleted.contains(name);
+        Rule::OneMachineEach.require(made <= 1 || was_lost, || format!("{name} is made twice"))
     }
 
     /// No zone gets more than its maximum and its surge. Machines that were given up are not held against it.

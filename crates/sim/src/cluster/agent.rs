@@ -118,8 +118,6 @@ impl Server {
     pub fn run_cleanup_script(&mut self, store: &mut Store) {
         if self.own_host(store).is_some() {
             store.edit(self.name(), |host: &mut Host| host.status.get_or_insert_default().cleaned = true);
-        } else {
-            self.was_cleaned_unheard = true;
         }
         self.wipe();
     }

@@ -46,8 +46,7 @@ pub struct Server {
     pub boots: usize,
     /// A join reached it while it held another.
     pub was_joined_twice: bool,
-    /// A person has cleaned it while its agent could not tell the cluster.
-    pub was_cleaned_unheard: bool,
+    pub was_cleaned_by_hand: bool,
     pub(super) agent: Option<Agent>,
     pub(super) kubelet: Option<Kubelet>,
     pub(super) script: Option<ScriptRun>,

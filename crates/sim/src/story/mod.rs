@@ -182,7 +182,8 @@ fn mend(cluster: &mut Cluster, name: &str) {
     } else if host.is_some_and(|host| host.spec.given_up.as_ref().is_some_and(|mark| mark.returned)) {
         // Its stand-in has data by now.
         cluster.retire(name);
-    } else if host.is_some() && server.was_cleaned_unheard && node.is_some_and(|it| !server.is_behind(it)) {
+    } else if host.is_some() && server.was_cleaned_by_hand && node.is_some_and(|it| !server.is_behind(it)) {
+        // Its agent could not say so, or the Host that it said so on is gone.
         cluster.retire(name);
     } else if node.is_none() && host.is_some() && !server.kubelet_is_gone() {
         cluster.servers.get_mut(name).map(Server::restart_kubelet);

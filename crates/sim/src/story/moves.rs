@@ -161,6 +161,7 @@ pub(super) fn run_cleanup_script(cluster: &mut Cluster, name: &str) {
     let may_run = |server: &&mut Server| server.is_on && !server.is_control_plane && server.join_id().is_some();
     if let Some(server) = cluster.servers.get_mut(name).filter(may_run) {
         server.run_cleanup_script(&mut cluster.store);
+        server.was_cleaned_by_hand = true;
     }
 }
 

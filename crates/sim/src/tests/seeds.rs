@@ -9,8 +9,10 @@ use crate::{Sabotage, Sim, story};
 
 const SEEDS: Range<u64> = 0..1000;
 /// Each has broken a rule once. A new move changes what they play, so a fault of drover's also has a test in `rare.rs`.
-const ONCE_FAILED: &[u64] =
-    &[1271, 1681, 1794, 2750, 5762, 8863, 10181, 10797, 11303, 14225, 16887, 18769, 20372, 30075, 30694];
+const ONCE_FAILED: &[u64] = &[
+    1271, 1681, 1794, 2750, 5762, 8863, 10181, 10797, 11303, 14225, 16887, 18769, 20372, 30075, 30694, 34879, 35556,
+    37431,
+];
 
 /// `DROVER_SEED` holds one seed, or a range such as `0..5000`.
 fn chosen_seeds() -> Range<u64> {
