@@ -192,7 +192,7 @@ spec:
                         epoch:
                           default: 0
                           description: >-
-                            The term of the leader that wrote this. Only that one can know that the cloud
+                            The term of the leader that ordered it. Only that one can know that the cloud
                             has not been asked yet.
                           format: int64
                           type: integer
@@ -355,6 +355,12 @@ spec:
                   - pool
                   type: object
                 type: array
+              unlistedAfter:
+                additionalProperties:
+                  format: int64
+                  type: integer
+                description: "For each CloudProvider that has not been listed since: what `lastOrder` was when more was ordered. A machine with a higher number and no Instance then still shows that etcd was restored."
+                type: object
             required:
             - leader
             type: object

@@ -78,7 +78,7 @@ spec:
               epoch:
                 default: 0
                 description: >-
-                  The term of the leader that wrote this. Only that one can know that the cloud
+                  The term of the leader that ordered it. Only that one can know that the cloud
                   has not been asked yet.
                 format: int64
                 type: integer

@@ -35,6 +35,10 @@ pub struct GateSpec {
     /// The number of the latest order. A machine with a higher one shows that etcd was restored.
     #[serde(default)]
     pub last_order: i64,
+    /// For each CloudProvider that has not been listed since: what `lastOrder` was when more was ordered. A machine with
+    /// a higher number and no Instance then still shows that etcd was restored.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub unlisted_after: BTreeMap<String, i64>,
     /// While this is set, no work starts on any node and no drain goes on.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pause: Option<Mark>,

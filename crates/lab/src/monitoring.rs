@@ -29,13 +29,14 @@ pub fn promtool(arguments: &[&str]) -> Result<String> {
 }
 
 impl Host {
-    /// Runs Debian's node_exporter until the next boot.
+    /// Runs Debian's node_exporter until the next boot. It counts the overlay, since a lab in memory has no other disk.
     pub fn start_node_exporter(&self) -> Result<()> {
         let package = assets::cached("node-exporter", assets::UNPACK_PACKAGE, &["prometheus-node-exporter"])?;
         let script = format!(
             "install -D /dev/stdin /var/lib/exporter/node_exporter
              systemd-run --unit=node-exporter /var/lib/exporter/node_exporter --web.listen-address=:{EXPORTER_PORT} \
-                 --collector.disable-defaults --collector.{{cpu,filesystem,meminfo,uname}}"
+                 --collector.disable-defaults --collector.{{cpu,filesystem,meminfo,uname}} \
+                 --collector.filesystem.fs-types-exclude='^tmpfs$'"
         );
         self.run_with_input(&script, fs::read(package.join("usr/bin/prometheus-node-exporter"))?).map(drop)
     }

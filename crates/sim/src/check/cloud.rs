@@ -36,8 +36,8 @@ impl Checker {
         let count = |names: &[String]| names.iter().filter(|made| *made == name).count();
         let made = count(&cluster.cloud.made) - count(&self.ended_before_restore);
         // A cloud that has lost a machine and forgotten its name makes it again for a request that was on its way.
-        let was_lost = cluster.cloud.forgets_deleted && !cluster.cloud.deleted.contains(name);
-        Rule::OneMachineEach.require(made <= 1 || was_lost, || format!("{name} is made twice"))
+        let forgotten = if cluster.cloud.forgets_deleted { count(&cluster.cloud.lost) } else { 0 };
+        Rule::OneMachineEach.require(made <= 1 + forgotten, || format!("{name} is made twice"))
     }
 
     /// No zone gets more than its maximum and its surge. Machines that were given up are not held against it.
@@ -98,8 +98,11 @@ impl Checker {
         let is_leaving = self.leaving_machines.contains(name);
         Rule::ThroughTheGate.require(is_leaving || is_orphan, || format!("{name} is deleted as {instance:?}"))?;
         if !is_leaving {
-            Rule::ShownFirst
-                .require(!self.unrecorded.contains(name), || format!("{name} goes, and was never listed"))?;
+            // The limit that docs/restore.md states.
+            let left_no_sign = self.left_out.contains(name) && self.outlived_twin.contains(name);
+            Rule::ShownFirst.require(!self.unrecorded.contains(name) || left_no_sign, || {
+                format!("{name} goes, and was never listed")
+            })?;
             let is_hindered = cluster.gate().is_none_or(|gate| gate.pause.is_some() || !gate.freezes.is_empty());
             return Rule::StopsWhenTold
                 .require(!is_hindered, || format!("{name} is collected under {:?}", cluster.gate()));
@@ -112,20 +115,19 @@ impl Checker {
         disruption(cluster, name, "deleted in its cloud")
     }
 
-    /// The limit that docs/restore.md states: a machine's order number was taken again, by an Instance that went before
-    /// the cloud would list that machine.
-    pub(super) fn forgive_hidden_twin(&mut self, cluster: &Cluster, gone: &Instance) {
-        let is_twin = |name: &String| {
-            let owner = cluster.cloud.machines.get(name).and_then(|vm| vm.owner.as_ref());
+    pub(super) fn note_end_of_twin(&mut self, cluster: &Cluster, gone: &Instance) {
+        let is_twin = |name: &&String| {
+            let owner = cluster.cloud.machines.get(*name).and_then(|vm| vm.owner.as_ref());
             owner.is_some_and(|owner| owner.serial == gone.spec.serial)
         };
-        self.unrecorded.retain(|name| !is_twin(name) || self.listed_since_restore.contains(name));
+        self.outlived_twin.extend(self.unrecorded.iter().filter(is_twin).cloned());
     }
 
     /// For a list that has reached a controller.
     pub fn note_list(&mut self, machines: &[CloudMachine]) {
-        let names = machines.iter().filter_map(|it| Some(&it.owner.as_ref()?.instance));
-        self.listed_since_restore.extend(names.filter(|name| self.unrecorded.contains(*name)).cloned());
+        let is_listed =
+            |name: &String| machines.iter().filter_map(|it| it.owner.as_ref()).any(|it| it.instance == *name);
+        self.left_out.extend(self.unrecorded.iter().filter(|name| !is_listed(name)).cloned());
     }
 
     pub(super) fn record(&mut self, cluster: &Cluster, change: &Change) -> Verdict {

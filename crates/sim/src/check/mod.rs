@@ -17,7 +17,7 @@ use drover_planner::action::{SshTask, SshWork};
 use drover_planner::object::{Kind, Node, Pod};
 
 use self::recent::Recent;
-pub use self::rest::at_rest;
+pub use self::rest::{at_rest, has_no_spare};
 use crate::cluster::{Change, Cluster, FOREIGN_KEY, TEMPLATE_KEY, is_fenced};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -79,7 +79,9 @@ pub(crate) struct Checker {
     leaving_machines: BTreeSet<String>,
     /// The machines that a restore left without a record, until a pause lists them.
     unrecorded: BTreeSet<String>,
-    listed_since_restore: BTreeSet<String>,
+    /// Of those: a list has lacked it; an Instance has taken its order number, and gone again.
+    left_out: BTreeSet<String>,
+    outlived_twin: BTreeSet<String>,
     /// The machines that had ended by the last restore. An Instance that it brings back may ask for its name again.
     ended_before_restore: Vec<String>,
 }
@@ -89,7 +91,6 @@ impl Checker {
     pub fn note_restore(&mut self, cluster: &Cluster, changes: &[Change], newer_machines: Vec<String>) {
         self.recent.update(cluster, changes);
         self.scaled_away.clear();
-        self.listed_since_restore.clear();
         self.ended_before_restore = cluster.cloud.made.clone();
         for name in cluster.cloud.live().map(|(name, _)| name) {
             let latest = self.ended_before_restore.iter().rposition(|made| made == name);
@@ -104,7 +105,7 @@ impl Checker {
         self.recent.update(cluster, changes);
         self.note_power(cluster);
         for gone in changes.iter().filter(|it| it.after::<Instance>().is_none()).filter_map(Change::before) {
-            self.forgive_hidden_twin(cluster, gone);
+            self.note_end_of_twin(cluster, gone);
         }
         for server in cluster.servers.values() {
             Rule::JoinedOnce.require(!server.was_joined_twice, || format!("{} got a second join", server.name()))?;
@@ -154,7 +155,7 @@ impl Checker {
         }
         if before.surge().is_some() && before.is_ready && self.recent.was_serving_throughout(&after.node) {
             let is_replaced =
-                self.recent.had_a_ready_replica() || self.recent.allowed_force() || is_forced(cluster, &after.node);
+                self.recent.had_a_ready_replica() || self.recent.allowed_force() || self.recent.was_forced(&after.node);
             Rule::NewPodFirst.require(is_replaced, || format!("{} is evicted with no replacement", after.name))?;
         }
         disruption(cluster, &after.node, "drained")
@@ -211,10 +212,6 @@ impl Checker {
         }
         Ok(())
     }
-}
-
-fn is_forced(cluster: &Cluster, node: &str) -> bool {
-    cluster.store.all::<Operation>().any(|it| it.spec.node == node && it.spec.force)
 }
 
 fn disruption(cluster: &Cluster, node: &str, what: &str) -> Verdict {

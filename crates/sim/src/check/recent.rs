@@ -79,6 +79,8 @@ pub(super) struct Recent {
     given_up: Spans<String>,
     /// The joins that a person wants replaced.
     replaced: Spans<String>,
+    /// The nodes whose drain a person forces.
+    forced: Spans<String>,
     rules: Spans<Limit>,
     has_ready_replica: Spans<()>,
     /// The group and join ID of each Node that came from a StaticInstance.
@@ -125,6 +127,7 @@ impl Recent {
         if touches(&[Kind::Operation]) {
             let replacements = cluster.open_operations().filter(|it| it.spec.replace);
             self.replaced.set(now, replacements.filter_map(|it| it.spec.join_id.clone()));
+            self.forced.set(now, cluster.open_operations().filter(|it| it.spec.force).map(|it| it.spec.node.clone()));
         }
         if touches(&[Kind::Pod]) {
             self.has_ready_replica.set(now, cluster.replicas().filter(|pod| pod.is_ready).map(drop));
@@ -156,6 +159,10 @@ impl Recent {
 
     pub fn was_replacing_in(&self, group: &str) -> bool {
         self.replaced.lately(self.now).any(|join_id| self.groups_of(join_id).any(|it| it == group))
+    }
+
+    pub fn was_forced(&self, node: &str) -> bool {
+        self.forced.lately(self.now).any(|it| it == node)
     }
 
     pub fn allowed_force(&self) -> bool {

@@ -18,6 +18,7 @@ pub fn at_rest(cluster: &Cluster) -> Verdict {
             !(gate.slots.is_empty()
                 && gate.reservations.is_empty()
                 && gate.orders.is_empty()
+                && gate.unlisted_after.is_empty()
                 && gate.freezes.is_empty()
                 && gate.restore.is_none())
         }),
@@ -84,20 +85,24 @@ fn node(cluster: &Cluster, node: &Node) -> Verdict {
 fn group(cluster: &Cluster, group: &NodeGroup) -> Verdict {
     let name = Id::from(&group.metadata).name;
     let count = group.spec.static_instances.as_ref().map_or(0, |instances| instances.count as usize);
-    let instances = || cluster.store.all::<StaticInstance>();
-    let held: Vec<_> = instances().filter(|it| it.claim().is_some_and(|claim| claim.group == name)).collect();
+    let instances = cluster.store.all::<StaticInstance>();
+    let held: Vec<_> = instances.filter(|it| it.claim().is_some_and(|claim| claim.group == name)).collect();
     let is_protected = |instance: &&StaticInstance| {
         cluster.server_at(&instance.spec.address).is_some_and(|it| it.is_control_plane || it.has_local_volume)
     };
-    let is_anothers = |instance: &StaticInstance| {
-        let node = cluster.server_at(&instance.spec.address).and_then(|it| cluster.store.get::<Node>(it.name()));
-        node.and_then(Node::group).is_some_and(|other| other != name)
-    };
     let is_settled = match held.len().cmp(&count) {
-        std::cmp::Ordering::Less => instances().all(|instance| instance.claim().is_some() || is_anothers(instance)),
+        std::cmp::Ordering::Less => has_no_spare(cluster, &name),
         std::cmp::Ordering::Equal => true,
         std::cmp::Ordering::Greater => held.iter().all(is_protected),
     };
     let error = group.status.as_ref().map(|status| &status.error);
     Rule::Converges.require(is_settled, || format!("{name} wants {count} and has {}: {error:?}", held.len()))
+}
+
+pub fn has_no_spare(cluster: &Cluster, group: &str) -> bool {
+    let is_anothers = |instance: &StaticInstance| {
+        let node = cluster.server_at(&instance.spec.address).and_then(|it| cluster.store.get::<Node>(it.name()));
+        node.and_then(Node::group).is_some_and(|other| other != group)
+    };
+    cluster.store.all::<StaticInstance>().all(|instance| instance.claim().is_some() || is_anothers(instance))
 }

@@ -29,6 +29,8 @@ pub struct Cloud {
     /// The name of each machine that it has ever made, and of each that it has deleted when it was asked to.
     pub made: Vec<String>,
     pub deleted: Vec<String>,
+    /// Those that ended unasked.
+    pub lost: Vec<String>,
     /// The zones and the machine types that have no capacity.
     pub sold_out: BTreeSet<String>,
     pub quota: Option<usize>,
@@ -177,6 +179,7 @@ impl Cluster {
 
     /// As when a spot machine is taken back.
     pub fn lose_machine(&mut self, name: &str) {
+        self.cloud.lost.extend(self.cloud.machines.get(name).filter(|vm| vm.ends_at.is_none()).map(|_| name.into()));
         if let Some(server) = self.servers.get_mut(name).filter(|_| self.cloud.machines.remove(name).is_some()) {
             server.destroy();
         }

@@ -114,7 +114,7 @@ pub fn begin(seed: u64) -> Sim {
     cluster.apply_provider(if rng.percent(50) { CloudKind::OpenStack } else { CloudKind::External });
     cluster.cloud.lateness = SignedDuration::from_secs(rng.pick([0, 0, 10, 90]).unwrap_or_default());
     cluster.cloud.reuses_addresses = rng.percent(30);
-    cluster.cloud.forgets_deleted = rng.percent(30);
+    cluster.cloud.forgets_deleted = rng.percent(30) && cluster.cloud_kind == Some(CloudKind::External);
     if rng.percent(30) {
         cluster.add_server(HOST).cpu_thousandths = 4000;
         cluster.apply_instance(HOST);

@@ -133,10 +133,7 @@ fn retry_halted(cluster: &mut Cluster, groups: [&str; 2]) {
 
 fn drop_replacements_without_a_spare(cluster: &mut Cluster) {
     let is_short = |node: &str| {
-        let group = cluster.instance(node).and_then(|it| cluster.store.get::<NodeGroup>(&it.claim()?.group));
-        group
-            .and_then(|it| it.status.as_ref())
-            .is_some_and(|it| it.conditions.iter().any(|it| it.reason == "TooFewHosts"))
+        cluster.instance(node).and_then(|it| it.claim()).is_some_and(|claim| check::has_no_spare(cluster, &claim.group))
     };
     let stuck = cluster.open_operations().filter(|open| open.waits_for("AwaitingStandIn") && is_short(&open.spec.node));
     for name in Vec::from_iter(stuck.filter_map(|open| open.metadata.name.clone())) {
@@ -185,7 +182,7 @@ fn mend(cluster: &mut Cluster, name: &str) {
     } else if host.is_some() && server.was_cleaned_by_hand && node.is_some_and(|it| !server.is_behind(it)) {
         // Its agent could not say so, or the Host that it said so on is gone.
         cluster.retire(name);
-    } else if node.is_none() && host.is_some() && !server.kubelet_is_gone() {
+    } else if status.reason.is_some_and(|reason| reason.code == "NodeMissing") && !server.kubelet_is_gone() {
         cluster.servers.get_mut(name).map(Server::restart_kubelet);
     } else if node.is_none() && server.facts.foreign_kubelet.is_some() && server.join_id().is_none() {
         // It was forgotten with its own kubelet still on it.

@@ -47,6 +47,9 @@ fn an_instance_that_is_deleted_at_once_gets_no_second_machine() {
         sim.faults.failed_writes = 50;
         sim.wait_until(|cluster| !cluster.cloud.made.is_empty());
         sim.cluster.store.delete(Kind::CloudInstance, &sim.machines()[0]);
+        sim.wait(600);
+        // If the order went out before any list succeeded, its orphan looks like a sign of a restore.
+        sim.cluster.mark_gate(|gate, _| gate.pause = None);
         sim.assert_comes_to_rest();
     }
 }

@@ -1,6 +1,6 @@
 //! etcd goes back to a backup, and the hosts and the cloud do not.
 
-use drover_api::cloud::CloudKind;
+use drover_api::cloud::{CloudKind, Instance};
 use drover_api::host::{Host, HostStatus};
 use drover_api::restore::{Ahead, Restore};
 use serde_json::json;
@@ -226,4 +226,24 @@ fn a_restored_retirement_deletes_nothing_before_the_resume() {
     sim.resume();
     sim.assert_settles();
     assert_eq!(sim.turnover().1, 1);
+}
+
+#[test]
+fn orders_that_fail_while_a_cloud_cannot_be_listed_do_not_hide_a_restore() {
+    let mut sim = cloud(CloudKind::External);
+    sim.keep_machines(0);
+    let backup = sim.cluster.back_up();
+    sim.keep_machines(1);
+    sim.cluster.cloud.denies = true;
+    sim.restore(backup, false);
+    sim.keep_machines(1);
+    sim.wait(HOUR);
+    sim.keep_machines(0);
+    let has_twin = sim.cluster.store.all::<Instance>().any(|instance| instance.spec.serial == 1);
+    assert!(sim.cluster.gate().unwrap().last_order > 1 && !has_twin);
+
+    sim.cluster.cloud.denies = false;
+    sim.wait(HOUR);
+    assert_eq!(Vec::from_iter(sim.frozen().unwrap().machines.into_values().flatten()), sim.machines());
+    assert_eq!(sim.turnover(), (1, 0));
 }

@@ -86,6 +86,11 @@ pub fn plan(view: &View<'_>) -> Vec<Action> {
     // A machine that was ordered a moment ago is not in the picture yet, and a group that is not open would be passed over.
     let is_settled = is_surveyed && book.spec.orders.len() == gate.spec.orders.len();
     let mut actions = if is_settled { demand::plan(view, &mut book, &mut holdings, &open) } else { Vec::new() };
+    if book.spec.orders.len() > gate.spec.orders.len() {
+        for unlisted in provider::unlisted(view) {
+            book.spec.unlisted_after.entry(unlisted.into()).or_insert(gate.spec.last_order);
+        }
+    }
     actions.extend((book.spec != gate.spec).then(|| Action::new(Effect::UpdateGate(book.gate, book.spec))));
     actions
 }

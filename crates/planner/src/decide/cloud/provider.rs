@@ -59,8 +59,14 @@ pub(super) fn takes_orders<'a>(view: &View<'a>, link: &Link<'a>) -> bool {
     link.survey(view).is_some_and(|survey| survey.has_listed || link::lasting_failure(survey).is_some())
 }
 
+/// Those of which this leader has had no list.
+pub(super) fn unlisted<'a>(view: &View<'a>) -> impl Iterator<Item = &'a str> {
+    let all = view.all::<CloudProvider>(Kind::Provider).map(|provider| crate::object::name(&provider.metadata));
+    all.filter(|provider| !view.survey(provider).is_some_and(|survey| survey.has_listed))
+}
+
 pub(super) fn shows_restore<'a>(view: &View<'a>, gate: &Gate, link: &Link<'a>) -> bool {
-    link.survey(view).is_some_and(|survey| unknown_order(gate, &orphans(view, gate, survey)).is_some())
+    link.survey(view).is_some_and(|survey| unknown_order(gate, link.name, &orphans(view, gate, survey)).is_some())
 }
 
 fn orphans<'a>(view: &View<'a>, gate: &Gate, survey: &'a Survey) -> Vec<(&'a CloudMachine, &'a Owner)> {
@@ -75,8 +81,9 @@ fn orphans<'a>(view: &View<'a>, gate: &Gate, survey: &'a Survey) -> Vec<(&'a Clo
     unknown.filter_map(|it| Some((it, it.owner.as_ref()?))).collect()
 }
 
-fn unknown_order(gate: &Gate, orphans: &[(&CloudMachine, &Owner)]) -> Option<i64> {
-    orphans.iter().map(|(_, owner)| owner.serial).max().filter(|newest| *newest > gate.spec.last_order)
+fn unknown_order(gate: &Gate, provider: &str, orphans: &[(&CloudMachine, &Owner)]) -> Option<i64> {
+    let last_known = gate.spec.unlisted_after.get(provider).unwrap_or(&gate.spec.last_order);
+    orphans.iter().map(|(_, owner)| owner.serial).max().filter(|newest| newest > last_known)
 }
 
 fn collect<'a>(view: &View<'a>, link: &Link<'a>, machine: &CloudMachine, owner: &Owner) -> Option<Action> {
@@ -109,7 +116,7 @@ fn list_for_restore(
     let restore = gate.spec.restore.as_deref();
     let shown = restore.and_then(|restore| restore.machines.get(provider));
     let is_shown = |owner: &Owner| shown.is_some_and(|shown| shown.contains(&owner.instance));
-    // An order that went out before this cloud was listed has hidden the first sign, by taking the same number.
+    // An order that went out while this cloud's lists left the machine out has hidden the first sign, by taking the same number.
     let has_twin = |owner: &Owner| {
         let mut others =
             view.all::<Instance>(Kind::CloudInstance).filter(|it| crate::object::name(&it.metadata) != owner.instance);
@@ -120,13 +127,15 @@ fn list_for_restore(
     let is_surprise = |(machine, owner): &(&CloudMachine, &Owner)| {
         !is_shown(owner) && ((is_watched && is_old(survey, machine)) || has_twin(owner))
     };
-    let newest = unknown_order(gate, orphans);
+    let newest = unknown_order(gate, provider, orphans);
     let is_news = newest.is_some() || orphans.iter().any(is_surprise);
-    if !is_news && restore.is_none() {
+    if !is_news && restore.is_none() && !gate.spec.unlisted_after.contains_key(provider) {
         return None;
     }
     // Taking the number over lets a resume last.
-    let mut spec = GateSpec { last_order: newest.unwrap_or(gate.spec.last_order), ..gate.spec.clone() };
+    let mut spec =
+        GateSpec { last_order: newest.into_iter().fold(gate.spec.last_order, i64::max), ..gate.spec.clone() };
+    spec.unlisted_after.remove(provider);
     if is_news {
         let sign = format!("CloudProvider {provider:.63} has machines that are newer than the Gate");
         spec.pause_for_restore(&sign, view.stamp());
@@ -134,7 +143,7 @@ fn list_for_restore(
     let is_open = spec.pause.is_some() && spec.open_restore().is_some();
     let listed = orphans.iter().filter(|(_, owner)| is_open || is_shown(owner));
     let listed = BTreeSet::from_iter(listed.map(|(_, owner)| owner.instance.clone()));
-    let record = spec.restore.as_mut()?;
+    let Some(record) = spec.restore.as_mut() else { return restore::write(gate, spec) };
     let is_past = record.resumed_at.is_some() && !restore::is_just_resumed(view, record);
     match !listed.is_empty() || (is_past && (orphans.is_empty() || !is_watched)) {
         true => record.machines.insert(provider.into(), listed),
