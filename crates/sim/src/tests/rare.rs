@@ -96,3 +96,17 @@ fn a_node_that_is_deleted_after_a_failed_update_is_taken_back_and_mended() {
     sim.cluster.store.delete(Kind::Script, GROUP);
     sim.assert_comes_to_rest();
 }
+
+#[test]
+fn a_lost_machine_is_replaced_though_a_late_request_has_made_another_of_its_name() {
+    let mut sim = cloud(CloudKind::External);
+    sim.cluster.set_machines(GROUP, json!({"minPerZone": 1, "maxPerZone": 1}));
+    sim.wait(300);
+    let name = sim.machines().remove(0);
+    let owner = sim.cluster.cloud.machines[&name].owner.clone();
+    sim.cluster.lose_machine(&name);
+    sim.cluster.add_machine(&name, "a");
+    sim.cluster.cloud.machines.entry(name.clone()).and_modify(|vm| (vm.owner, vm.group) = (owner, GROUP.into()));
+    sim.assert_comes_to_rest();
+    assert_eq!(sim.cluster.cloud.deleted, [name]);
+}

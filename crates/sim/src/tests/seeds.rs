@@ -11,7 +11,7 @@ const SEEDS: Range<u64> = 0..1000;
 /// Each has broken a rule once. A new move changes what they play, so a fault of drover's also has a test in `rare.rs`.
 const ONCE_FAILED: &[u64] = &[
     1271, 1681, 1794, 2750, 5762, 8863, 10181, 10797, 11303, 14225, 16887, 18769, 20372, 30075, 30694, 34879, 35556,
-    37431, 55555,
+    37431, 54651, 55555,
 ];
 
 /// `DROVER_SEED` holds one seed, or a range such as `0..5000`.

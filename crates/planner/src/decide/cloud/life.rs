@@ -285,7 +285,7 @@ impl<'a> Turn<'_, 'a> {
         if drained.is_none() && self.machine.serving_node().is_some() {
             return Err(CloudWhy::DeletingMachine.into());
         }
-        let every = if listed.is_some_and(<[_]>::is_empty) { WHILE_BUSY } else { WHILE_DELETING };
+        let every = if link.lacks(view, self.instance) { WHILE_BUSY } else { WHILE_DELETING };
         let deletion = CloudWork::Delete { id: machine.id.clone(), owner: link.owner(self.instance) };
         let guard = drained.map(|order| Guard::Exists(Kind::Operation, Id::from(&order.metadata).name));
         let deletion = link.ask(view, name, every, deletion).map(|it| guard.into_iter().fold(it, Action::guarded));
@@ -301,7 +301,7 @@ fn deleting() -> (InstancePhase, Option<Why>) {
 /// One list serves all machines. Only one that it lacks is asked about.
 pub(super) fn look_for<'a>(view: &View<'a>, link: &Link<'a>, instance: &Instance) -> Vec<Action> {
     let name = crate::object::name(&instance.metadata);
-    let unlisted = instance.machine().filter(|_| link.listed(view, name).is_some_and(<[_]>::is_empty));
+    let unlisted = instance.machine().filter(|_| link.lacks(view, instance));
     let question = unlisted
         .and_then(|it| link.ask(view, name, WHILE_DELETING, CloudWork::Get { name: name.into(), id: it.id.clone() }));
     question.into_iter().chain(link.resurvey(view, WHILE_BOOTING)).collect()

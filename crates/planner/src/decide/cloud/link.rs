@@ -76,6 +76,12 @@ impl<'a> Link<'a> {
         Some(self.survey(view)?.machines.as_ref().ok()?.get(instance).map_or(&[], Vec::as_slice))
     }
 
+    /// Whether the last survey succeeded and lacks the machine. Another under its name, from a late request, is an orphan.
+    pub(super) fn lacks(&self, view: &View<'a>, instance: &Instance) -> bool {
+        let is_other = |listed: &CloudMachine| instance.machine().is_some_and(|own| own.id != listed.id.id);
+        self.listed(view, name(&instance.metadata)).is_some_and(|listed| listed.iter().all(is_other))
+    }
+
     /// `None` while the last one is younger than `every`.
     pub(super) fn resurvey(&self, view: &View<'a>, every: SignedDuration) -> Option<Action> {
         let pause = |last: &Survey| match &last.machines {
@@ -121,7 +127,7 @@ impl<'a> Link<'a> {
     /// Whether a call of this kind and the list agree that the machine is gone, and the cloud is not merely late.
     pub(super) fn confirms_gone(&self, view: &View<'a>, instance: &Instance, verb: &str) -> bool {
         let machine = name(&instance.metadata);
-        self.listed(view, machine).is_some_and(<[_]>::is_empty)
+        self.lacks(view, instance)
             && self.last(view, machine, verb).is_some_and(|call| {
                 // No list has someone else's machines, so nothing else would give another account away.
                 let is_settled =
