@@ -2,6 +2,8 @@
 
 mod cloud;
 mod disruption;
+mod gpu;
+mod kubelet;
 mod runtime;
 mod status;
 mod template;
@@ -13,10 +15,12 @@ use std::fmt;
 
 pub use cloud::*;
 pub use disruption::*;
+pub use gpu::*;
 pub use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 pub use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::CustomResource;
 use kube::core::{Selector, SelectorExt};
+pub use kubelet::*;
 pub use runtime::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -218,4 +222,12 @@ impl StaticInstances {
             .as_ref()
             .is_none_or(|selector| Selector::try_from(selector.clone()).is_ok_and(|selector| selector.matches(labels)))
     }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct OperatingSystem {
+    /// Deprecated. drover never changes the kernel.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub manage_kernel: Option<bool>,
 }

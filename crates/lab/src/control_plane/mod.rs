@@ -1,19 +1,18 @@
 //! etcd and the three Kubernetes servers, set up as kubeadm leaves them, but approving no certificate by themselves.
 
+mod etcd;
+mod kubeadm;
+
 use std::fs;
 use std::net::TcpListener;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use anyhow::{Context, Result};
-use base64::prelude::{BASE64_STANDARD, Engine};
-use rustix::process::{Pid, Signal, kill_process_group};
-use serde_json::{Value, json};
+use anyhow::Result;
+use serde_json::Value;
 
-use crate::assets::{self, KUBERNETES_VERSION};
-use crate::network::{CLUSTER_DNS, CONTROL_ADDRESS, POD_NETWORK, SECOND_API_ADDRESS, SERVICE_NETWORK};
-use crate::pki::Authority;
+use crate::network::{CONTROL_ADDRESS, SECOND_API_ADDRESS, SERVICE_NETWORK};
 use crate::process::Run;
-use crate::{Kubectl, Lab, Mode, PATIENCE, wait_until};
+use crate::{Kubectl, Lab, Mode, PATIENCE, assets, wait_until};
 
 const AUDIT_POLICY: &str = "\
 apiVersion: audit.k8s.io/v1
@@ -21,11 +20,6 @@ kind: Policy
 omitStages: [RequestReceived]
 rules: [{level: Metadata, verbs: [create, update, patch, delete, deletecollection]}]
 ";
-
-/// A socket in the lab's folder, so that no other user of the machine can reach etcd. etcd demands a port in its name.
-const ETCD_URL: &str = "unix://etcd:2379";
-const ETCD_PEER_URL: &str = "unix://etcd:2380";
-const ETCD_BACKUP: &str = "etcd-backup";
 
 /// In the folder of a lab that has been through [`Lab::make_room_for_a_fleet`].
 const LARGE: &str = "large";
@@ -115,59 +109,8 @@ impl Lab {
         self.api_server(1).stop().and_then(|()| self.api_server(1).start())
     }
 
-    /// Copies etcd's data, while etcd is held still.
-    pub fn back_up_etcd(&self) -> Result<()> {
-        let etcd =
-            self.daemon("etcd").pid().and_then(|pid| Pid::from_raw(pid.cast_signed())).context("no etcd runs")?;
-        kill_process_group(etcd, Signal::STOP)?;
-        let copied = self.command("cp").arg("--archive").args([self.path("etcd"), self.path(ETCD_BACKUP)]).run();
-        kill_process_group(etcd, Signal::CONT)?;
-        copied.map(drop)
-    }
-
-    /// Stops the control plane, puts that copy in the place of the data, and starts it again.
-    pub fn restore_etcd(&self) -> Result<()> {
-        stop(self)?;
-        fs::remove_dir_all(self.path("etcd"))?;
-        fs::rename(self.path(ETCD_BACKUP), self.path("etcd"))?;
-        start(self)
-    }
-
-    /// With SIGTERM. It runs without fsync, so a kill could lose writes that it has confirmed.
-    pub fn stop_etcd(&self) -> Result<()> {
-        self.daemon("etcd").end()
-    }
-
-    pub fn start_etcd(&self) -> Result<()> {
-        spawn(self, "etcd", &assets::etcd()?, &etcd_flags())?;
-        wait_for(self, "etcd", &["get", "--raw=/readyz"])
-    }
-
     pub fn api_url(&self) -> Result<String> {
         self.read("api-url")
-    }
-
-    /// A file named as in kubeadm's `pki` folder: `ca.crt`, `ca.key`, `sa.key`. All keys are ECDSA, in PKCS #8.
-    pub fn pki_file(&self, name: &str) -> PathBuf {
-        self.path("pki").join(name)
-    }
-
-    /// Writes `<name>.conf` in the lab's folder, for a kubeconfig `user` entry such as `{"token": …}`.
-    pub fn write_kubeconfig(&self, name: &str, user: &Value) -> Result<PathBuf> {
-        let config = json!({
-            "apiVersion": "v1", "kind": "Config", "current-context": "lab",
-            "contexts": [{"name": "lab", "context": {"cluster": "lab", "user": name}}],
-            "clusters": [{"name": "lab", "cluster": self.cluster_entry()?}],
-            "users": [{"name": name, "user": user}],
-        });
-        let path = self.path(format!("{name}.conf"));
-        fs::write(&path, config.to_string())?;
-        Ok(path)
-    }
-
-    fn cluster_entry(&self) -> Result<Value> {
-        let authority = BASE64_STANDARD.encode(self.read("pki/ca.crt")?);
-        Ok(json!({"server": self.api_url()?, "certificate-authority-data": authority}))
     }
 }
 
@@ -181,10 +124,10 @@ pub(crate) fn start(lab: &Lab) -> Result<()> {
     fs::write(lab.path("audit-policy.yaml"), AUDIT_POLICY)?;
     let is_new = !lab.path("etcd").exists();
     if is_new {
-        write_credentials(lab, address)?;
+        kubeadm::write_credentials(lab, address)?;
     }
 
-    spawn(lab, "etcd", &etcd, &etcd_flags())?;
+    spawn(lab, "etcd", &etcd, &etcd::flags())?;
     wait_until("etcd to listen", PATIENCE, || lab.daemon("etcd").check().map(|()| lab.path("etcd:2379").exists()))?;
     let spawn_server = |name: &str, flags: &str| spawn(lab, name, &programs.join(name), flags);
     spawn_server("kube-apiserver", &api_server_flags(lab.mode(), address, port))?;
@@ -194,7 +137,7 @@ pub(crate) fn start(lab: &Lab) -> Result<()> {
     if !is_new {
         return Ok(());
     }
-    lab.kubectl().apply_all(&kubeadm_objects(lab)?)?;
+    lab.kubectl().apply_all(&kubeadm::objects(lab)?)?;
     // No pod is admitted before this exists.
     wait_for(lab, "kube-controller-manager", &["get", "serviceaccount", "default"])
 }
@@ -223,39 +166,12 @@ fn wait_for(lab: &Lab, daemon: &str, probe: &[&str]) -> Result<()> {
     })
 }
 
-fn write_credentials(lab: &Lab, address: &str) -> Result<()> {
-    let authority = Authority::create(&lab.path("pki"), "ca", "kubernetes")?;
-    authority.issue_server("apiserver", &[address, "10.96.0.1", "kubernetes", "kubernetes.default.svc"])?;
-    authority.issue_superuser("apiserver-kubelet-client", "kube-apiserver-kubelet-client")?;
-    for (name, user) in [
-        ("admin", "kubernetes-admin"),
-        ("controller-manager", "system:kube-controller-manager"),
-        ("scheduler", "system:kube-scheduler"),
-    ] {
-        authority.issue_superuser(name, user)?;
-        let encoded = |extension| lab.read(&format!("pki/{name}.{extension}")).map(|pem| BASE64_STANDARD.encode(pem));
-        let user = json!({"client-certificate-data": encoded("crt")?, "client-key-data": encoded("key")?});
-        lab.write_kubeconfig(name, &user)?;
-    }
-    let signing_key = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;
-    fs::write(lab.pki_file("sa.key"), signing_key.serialize_pem())?;
-    Ok(fs::write(lab.pki_file("sa.pub"), signing_key.public_key_pem())?)
-}
-
-fn etcd_flags() -> String {
-    format!(
-        "--data-dir=etcd --unsafe-no-fsync --heartbeat-interval=50 --election-timeout=250
-         --listen-client-urls={ETCD_URL} --advertise-client-urls={ETCD_URL}
-         --listen-peer-urls={ETCD_PEER_URL} --initial-advertise-peer-urls={ETCD_PEER_URL}
-         --initial-cluster=default={ETCD_PEER_URL}"
-    )
-}
-
 fn api_server_flags(mode: Mode, address: &str, port: u16) -> String {
     // Kubernetes refuses a loopback address as an endpoint.
     let reconciler = if mode == Mode::Isolated { "lease" } else { "none" };
+    let etcd = etcd::ETCD_URL;
     format!(
-        "--etcd-servers={ETCD_URL} --bind-address={address} --advertise-address={address} --secure-port={port}
+        "--etcd-servers={etcd} --bind-address={address} --advertise-address={address} --secure-port={port}
          --endpoint-reconciler-type={reconciler} --service-cluster-ip-range={SERVICE_NETWORK} --allow-privileged
          --authorization-mode=Node,RBAC --enable-admission-plugins=NodeRestriction --enable-bootstrap-token-auth
          --client-ca-file=pki/ca.crt --tls-cert-file=pki/apiserver.crt --tls-private-key-file=pki/apiserver.key
@@ -275,34 +191,3 @@ const CONTROLLER_MANAGER_FLAGS: &str = "
     --cluster-signing-cert-file=pki/ca.crt --cluster-signing-key-file=pki/ca.key --root-ca-file=pki/ca.crt
     --service-account-private-key-file=pki/sa.key --flex-volume-plugin-dir=volume-plugins
     --node-monitor-period=1s --node-monitor-grace-period=20s";
-
-/// What `kubeadm init` publishes about a cluster.
-fn kubeadm_objects(lab: &Lab) -> Result<Vec<Value>> {
-    let (url, authority) = (lab.api_url()?, BASE64_STANDARD.encode(lab.read("pki/ca.crt")?));
-    let kubeconfig = format!(
-        "apiVersion: v1\nclusters:\n- cluster:\n    certificate-authority-data: {authority}\n    server: {url}\n  \
-         name: \"\"\ncontexts: null\ncurrent-context: \"\"\nkind: Config\nusers: null\n"
-    );
-    let configuration = format!(
-        "apiVersion: kubeadm.k8s.io/v1beta4\nclusterName: kubernetes\nkind: ClusterConfiguration\n\
-         kubernetesVersion: {KUBERNETES_VERSION}\nnetworking:\n  dnsDomain: cluster.local\n  \
-         podSubnet: {POD_NETWORK}\n  serviceSubnet: {SERVICE_NETWORK}\n"
-    );
-    let reader = json!({"namespace": "kube-public", "name": "kubeadm:bootstrap-signer-clusterinfo"});
-    Ok(vec![
-        json!({"apiVersion": "v1", "kind": "ConfigMap", "data": {"kubeconfig": kubeconfig},
-            "metadata": {"namespace": "kube-public", "name": "cluster-info"}}),
-        json!({"apiVersion": "v1", "kind": "ConfigMap", "data": {"ClusterConfiguration": configuration},
-            "metadata": {"namespace": "kube-system", "name": "kubeadm-config"}}),
-        json!({"apiVersion": "v1", "kind": "Service",
-            "metadata": {"namespace": "kube-system", "name": "kube-dns", "labels": {"k8s-app": "kube-dns"}},
-            "spec": {"clusterIP": CLUSTER_DNS, "selector": {"k8s-app": "kube-dns"},
-                "ports": [{"name": "dns", "port": 53, "protocol": "UDP"}]}}),
-        json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "Role", "metadata": reader,
-            "rules": [{"apiGroups": [""], "resources": ["configmaps"], "resourceNames": ["cluster-info"],
-                "verbs": ["get"]}]}),
-        json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "RoleBinding", "metadata": reader,
-            "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": reader["name"]},
-            "subjects": [{"kind": "User", "name": "system:anonymous"}]}),
-    ])
-}
