@@ -87,8 +87,8 @@ fn strange_alias<'a>(
         |alias: &str| view.resolved().settings.as_ref().ok().is_none_or(|settings| is_fit_name(settings, alias));
     let in_cloud = |alias: &str| {
         let instance = machine.own().filter(|_| host.spec.identity.external_cloud && is_fit(alias));
-        let listed = instance.and_then(|it| Link::to(view, &it.spec.provider).ok()?.listed(view, machine.name));
-        listed.into_iter().flatten().flat_map(|it| &it.aliases).any(|it| normal_address(it) == alias)
+        let listed = instance.and_then(|it| Link::to(view, &it.spec.provider).ok()?.entry(view, it));
+        listed.into_iter().flat_map(|it| &it.aliases).any(|it| normal_address(it) == alias)
     };
     let is_admitted = |address: &str| host.spec.identity.addresses.iter().any(|ours| normal_address(ours) == address);
     let names = request.dns_names.iter().filter(|name| *name != machine.name || !is_fit(name)).cloned();

@@ -104,7 +104,10 @@ fn a_lost_machine_is_replaced_though_a_late_request_has_made_another_of_its_name
     sim.wait(300);
     let name = sim.machines().remove(0);
     let owner = sim.cluster.cloud.machines[&name].owner.clone();
+    sim.cluster.cloud.fails_lists = true;
     sim.cluster.lose_machine(&name);
+    sim.wait(60);
+    sim.cluster.cloud.fails_lists = false;
     sim.cluster.add_machine(&name, "a");
     sim.cluster.cloud.machines.entry(name.clone()).and_modify(|vm| (vm.owner, vm.group) = (owner, GROUP.into()));
     sim.assert_comes_to_rest();

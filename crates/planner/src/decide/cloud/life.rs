@@ -145,7 +145,7 @@ impl<'a> Turn<'_, 'a> {
     /// Its machine, by what the cloud has answered or, if the answer may have been lost, by what it lists.
     fn made(&self, link: &Link<'a>) -> Option<MachineId> {
         let (view, name) = (self.view, self.machine.name);
-        let listed = || self.doubt().and(link.listed(view, name)?.first()).map(|machine| machine.id.clone());
+        let listed = || self.doubt().and(link.entry(view, self.instance)).map(|machine| machine.id.clone());
         view.dealings(name).and_then(|known| known.made.as_deref().cloned()).or_else(listed)
     }
 
@@ -226,8 +226,7 @@ impl<'a> Turn<'_, 'a> {
             Some(Ok(CloudAnswer::Machine(found))) => found.as_ref(),
             _ => None,
         };
-        let fault =
-            link.listed(view, machine.name).and_then(<[_]>::first).or(asked_about).and_then(|it| it.fault.as_ref());
+        let fault = link.entry(view, self.instance).or(asked_about).and_then(|it| it.fault.as_ref());
         if let Some(fault) = fault.filter(|_| self.status.node_ref.is_none()) {
             self.fail(fault.reason());
             return Ok(deleting());

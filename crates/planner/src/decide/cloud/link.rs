@@ -72,14 +72,19 @@ impl<'a> Link<'a> {
     }
 
     /// What the last survey has under an Instance's name. `None` if it failed.
-    pub fn listed(&self, view: &View<'a>, instance: &str) -> Option<&'a [CloudMachine]> {
+    pub(super) fn listed(&self, view: &View<'a>, instance: &str) -> Option<&'a [CloudMachine]> {
         Some(self.survey(view)?.machines.as_ref().ok()?.get(instance).map_or(&[], Vec::as_slice))
     }
 
-    /// Whether the last survey succeeded and lacks the machine. Another under its name, from a late request, is an orphan.
+    /// The Instance's machine in the last survey. Another under its name, from a late request, is an orphan.
+    pub fn entry(&self, view: &View<'a>, instance: &Instance) -> Option<&'a CloudMachine> {
+        let is_own = |listed: &&CloudMachine| instance.machine().is_none_or(|own| own.id == listed.id.id);
+        self.listed(view, name(&instance.metadata))?.iter().find(is_own)
+    }
+
+    /// Whether the last survey succeeded and lacks the machine.
     pub(super) fn lacks(&self, view: &View<'a>, instance: &Instance) -> bool {
-        let is_other = |listed: &CloudMachine| instance.machine().is_some_and(|own| own.id != listed.id.id);
-        self.listed(view, name(&instance.metadata)).is_some_and(|listed| listed.iter().all(is_other))
+        self.listed(view, name(&instance.metadata)).is_some() && self.entry(view, instance).is_none()
     }
 
     /// `None` while the last one is younger than `every`.

@@ -112,8 +112,8 @@ pub fn watch<'a>(view: &View<'a>, machine: &Machine<'a>) -> Option<Action> {
 
 /// A question for each machine behind a failed switch would get the account throttled, and the list answers for all.
 fn is_one_of_many_listed_as_on<'a>(view: &View<'a>, machine: &Machine<'a>) -> bool {
-    let link = machine.own().filter(|_| view.are_many_silent()).and_then(|it| Link::to(view, &it.spec.provider).ok());
-    let listed = link.and_then(|link| link.listed(view, machine.name)?.first());
+    let instance = machine.own().filter(|_| view.are_many_silent());
+    let listed = instance.and_then(|it| Link::to(view, &it.spec.provider).ok()?.entry(view, it));
     listed.is_some_and(|it| it.power == PowerState::On) && !is_off(view, machine)
 }
 
