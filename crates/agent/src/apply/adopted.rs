@@ -83,8 +83,9 @@ impl Run<'_> {
     }
 
     fn check_runtime_fits(&self) -> Result<()> {
-        let socket = self.state.kept_kubelet.as_ref().and_then(|kept| kept.cri_socket.parent()?.canonicalize().ok());
-        let is_containerd = socket.as_deref() == Path::new(DEFAULT_CRI_SOCKET).parent();
+        // /var/run is a link, and after a boot the socket's folder does not exist until containerd has started.
+        let folder = self.state.kept_kubelet.as_ref().and_then(|kept| files::resolve(kept.cri_socket.parent()?));
+        let is_containerd = folder.as_deref() == Path::new(DEFAULT_CRI_SOCKET).parent();
         if is_containerd && kubelet::setting("cgroup-driver", "cgroupDriver")?.as_deref() == Some("systemd") {
             return Ok(());
         }

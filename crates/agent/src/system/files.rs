@@ -29,6 +29,11 @@ pub fn exists(path: &Path) -> Result<bool> {
     Ok(optional(fs::symlink_metadata(path)).cannot("examine", path)?.is_some())
 }
 
+/// Follows links in as much of the path as exists.
+pub fn resolve(path: &Path) -> Option<PathBuf> {
+    path.ancestors().find_map(|known| Some(known.canonicalize().ok()?.join(path.strip_prefix(known).ok()?)))
+}
+
 /// The entries of a directory, in order; none if it is missing.
 pub fn list(directory: &Path) -> Result<Vec<PathBuf>> {
     let entries = optional(fs::read_dir(directory)).cannot("list", directory)?.into_iter().flatten();

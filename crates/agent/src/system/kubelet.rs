@@ -2,6 +2,8 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::thread::sleep;
+use std::time::{Duration, Instant};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -22,6 +24,8 @@ const FIRST_CERTIFICATE: &str = "kubelet-client-first.pem";
 const USUAL_KUBECONFIGS: [&str; 3] =
     [KUBECONFIG_PATH, "/etc/kubernetes/bootstrap-kubelet.conf", "/var/lib/kubelet/kubeconfig"];
 const USUAL_CONFIGURATION: &str = "/var/lib/kubelet/config.yaml";
+const START_WAIT: Duration = Duration::from_secs(30);
+const START_POLL: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -71,9 +75,20 @@ pub fn running() -> Result<Option<Vec<String>>> {
     Ok(line.map(|line| line.split('\0').map(String::from).collect()))
 }
 
-/// What the running kubelet was told, by a flag or in its configuration file.
+/// After a boot, the agent may be up first. None if no kubelet starts in time.
+fn arguments_once_started() -> Result<Vec<String>> {
+    let deadline = Instant::now() + START_WAIT;
+    loop {
+        match running()? {
+            None if Instant::now() < deadline => sleep(START_POLL),
+            arguments => return Ok(arguments.unwrap_or_default()),
+        }
+    }
+}
+
+/// What the kubelet was told, by a flag or in its configuration file.
 pub fn setting(flag: &str, field: &str) -> Result<Option<String>> {
-    let arguments = running()?.unwrap_or_default();
+    let arguments = arguments_once_started()?;
     let flags = Flags(&arguments);
     Ok(flags.get(flag).or(flags.configuration()[field].as_str()).map(String::from))
 }

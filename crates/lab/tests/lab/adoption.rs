@@ -186,6 +186,9 @@ fn fail_halfway_through_giving_back(lab: &Lab, host: &Host) -> Result<()> {
 }
 
 fn take_over_the_rest(lab: &Lab, host: &Host) -> Result<()> {
+    // After the reboot, the agent is up before the runtime and the kubelet.
+    let folder = "/etc/systemd/system/containerd.service.d";
+    host.run(&format!("mkdir -p {folder} && printf '[Service]\\nExecStartPre=/bin/sleep 2\\n' >{folder}/slow.conf"))?;
     let (boot, revision) = (host.boot_id()?, target(lab, "worker")?);
     let plan = amend_policy(lab, &json!({"takeOver": {"os": true, "runtime": true, "apiBalancer": true}}))?;
     assert!(plan.contains("Disruptive: the runtime's manager changes from the host to drover"), "{plan}");
