@@ -32,6 +32,8 @@ pub struct Server {
     pub has_full_disk: bool,
     /// Its kubelet runs, and says that it is not Ready.
     pub is_unwell: bool,
+    /// What it then says.
+    pub complaint: String,
     /// Its runs never end.
     pub is_stuck: bool,
     pub ailment: Option<Ailment>,
@@ -71,7 +73,7 @@ impl Server {
             route_address: address.into(),
             ..Facts::default()
         };
-        Self { address: address.into(), facts, is_on: true, ..Self::default() }
+        Self { address: address.into(), facts, is_on: true, complaint: "unwell".into(), ..Self::default() }
     }
 
     /// As `kubeadm join` leaves it.
@@ -172,7 +174,7 @@ impl Server {
         let is_heard = is_heard && self.is_behind(node);
         self.silent_since = self.silent_since.or(Some(now)).filter(|_| !is_heard);
         let readiness = match self.silent_since {
-            None if self.is_unwell => Readiness::NotReady("unwell".into()),
+            None if self.is_unwell => Readiness::NotReady(self.complaint.clone()),
             None => Readiness::Ready,
             Some(since) if now < since + grace => node.readiness.clone(),
             Some(_) => Readiness::Silent,

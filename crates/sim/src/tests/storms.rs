@@ -50,12 +50,15 @@ fn three_nodes_within_a_minute_are_left_alone_whatever_the_share_and_three_that_
 
 #[test]
 fn kubelets_that_start_together_are_no_storm_unless_they_stay_not_ready() {
-    let mut sim = fleet(3, json!({}));
-    sim.cluster.servers.values_mut().for_each(|server| server.is_unwell = true);
-    sim.wait(12);
-    assert!(sim.cluster.store.all::<Node>().all(Node::has_failed) && sim.freezes().is_empty());
-    sim.wait(600);
-    assert_eq!((sim.all_boots(), sim.freezes()), (0, vec!["Storm", "Storm", "Burst"]));
+    for (complaint, seconds) in [("PLEG is not healthy", 12), ("failed to initialize CSINode: timed out", 40)] {
+        let mut sim = fleet(3, json!({}));
+        sim.cluster.servers.values_mut().for_each(|it| (it.is_unwell, it.complaint) = (true, complaint.into()));
+        sim.wait(seconds);
+        assert!(sim.cluster.store.all::<Node>().all(Node::has_failed) && sim.freezes().is_empty());
+        assert_eq!(sim.cluster.open_operations().count(), 0);
+        sim.wait(600);
+        assert_eq!((sim.all_boots(), sim.freezes()), (0, vec!["Storm", "Storm", "Burst"]));
+    }
 }
 
 #[test]

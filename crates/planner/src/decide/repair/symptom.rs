@@ -17,6 +17,8 @@ use crate::why::Why;
 
 /// A kubelet that starts says NotReady for a moment.
 const START_WITHIN: SignedDuration = SignedDuration::from_secs(15);
+/// One that had to wait for its certificate has failed to make its CSINode, and pauses 20 s before its last try.
+const FIRST_START_WITHIN: SignedDuration = SignedDuration::from_secs(45);
 
 pub(super) struct Symptom {
     pub cause: Cause,
@@ -79,10 +81,12 @@ pub(super) fn all<'a>(view: &View<'a>, machine: &Machine<'a>) -> Vec<Symptom> {
 }
 
 pub fn may_be_starting(view: &View<'_>, machine: &Machine<'_>) -> bool {
-    let since =
-        machine.node.filter(|node| matches!(node.readiness, Readiness::NotReady(_))).map(|node| node.readiness_since);
+    let Some(Node { readiness: Readiness::NotReady(message), readiness_since, .. }) = machine.node else {
+        return false;
+    };
+    let within = if message.contains("CSINode") { FIRST_START_WITHIN } else { START_WITHIN };
     // Its clock may be far ahead.
-    since.is_some_and(|since| view.reached(later(since, -START_WITHIN)) && !view.has_passed(START_WITHIN, since))
+    view.reached(later(*readiness_since, -within)) && !view.has_passed(within, *readiness_since)
 }
 
 pub(super) fn is_well<'a>(view: &View<'a>, machine: &Machine<'a>) -> bool {
