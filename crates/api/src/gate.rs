@@ -57,9 +57,12 @@ pub struct GateSpec {
 }
 
 impl GateSpec {
+    pub fn has_slot(&self, node: &str, operation: &str) -> bool {
+        self.slots.iter().any(|slot| slot.node == node && slot.operation == operation)
+    }
+
     pub fn lets_work(&self, node: &str, operation: &str) -> bool {
-        let has_slot = self.slots.iter().any(|slot| slot.node == node && slot.operation == operation);
-        has_slot && self.pause.is_none() && !self.holds.contains_key(node)
+        self.has_slot(node, operation) && self.pause.is_none() && !self.holds.contains_key(node)
     }
 }
 

@@ -5,6 +5,7 @@ use drover_api::gate::{Gate, GateSpec, Leader};
 use drover_api::host::Host;
 use drover_api::names;
 use drover_api::static_instance::StaticInstance;
+use drover_api::status::Time;
 use drover_planner::action::Guard;
 use drover_planner::object::{Id, Pod};
 use k8s_openapi::api::core::v1 as core;
@@ -18,6 +19,10 @@ pub(super) async fn check(client: &Client, leader: &Leader, guard: &Guard) -> Re
     let client = client.clone();
     let holds = match guard {
         Guard::Leading => read_gate(client).await?.leader == *leader,
+        Guard::HasSlot { node, operation } => {
+            let gate = read_gate(client).await?;
+            gate.leader == *leader && gate.has_slot(node, operation)
+        }
         Guard::MayWorkOn { node, operation } => {
             let gate = read_gate(client).await?;
             gate.leader == *leader && gate.lets_work(node, operation)
@@ -50,10 +55,13 @@ pub(super) async fn check(client: &Client, leader: &Leader, guard: &Guard) -> Re
             let instance = call(&format!("read StaticInstance {}", id.name), instances.get_metadata(&id.name)).await?;
             Id::from(&instance.metadata) == *id
         }
-        Guard::Exists(kind, name) => {
+        Guard::Exists(kind, name) | Guard::Predates(kind, name, _) => {
             let objects = locate(*kind)?.api(&client);
             let found = call(&format!("read {name}"), objects.get_metadata_opt(name)).await?;
-            found.is_some_and(|object| object.metadata.deletion_timestamp.is_none())
+            let is_old = |created: Time| !matches!(guard, Guard::Predates(.., moment) if created.0 >= *moment);
+            found.is_some_and(|it| {
+                it.metadata.deletion_timestamp.is_none() && it.metadata.creation_timestamp.is_some_and(is_old)
+            })
         }
         Guard::DeletedAlone { instance, during } => {
             let instances = Api::<StaticInstance>::all(client);

@@ -46,7 +46,9 @@ pub struct Action {
 pub enum Guard {
     /// The Gate still names this planner's leader.
     Leading,
-    /// So it does, and it gives this Operation the node's slot, and neither a pause nor a hold is in the way.
+    /// So it does, and it gives this Operation the node's slot.
+    HasSlot { node: String, operation: String },
+    /// So it does, and neither a pause nor a hold is in the way.
     MayWorkOn { node: String, operation: String },
     /// The Node of this name has this UID, or is absent.
     NodeIs { name: String, uid: Option<String> },
@@ -64,6 +66,8 @@ pub enum Guard {
     MachineIs { name: String, version: Option<String> },
     /// The object exists, and is not being deleted.
     Exists(Kind, String),
+    /// The same, and it was created before that time.
+    Predates(Kind, String, Timestamp),
     /// No StaticInstance but this one has a deletion time in the range.
     DeletedAlone { instance: String, during: RangeInclusive<Timestamp> },
 }

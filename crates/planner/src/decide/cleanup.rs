@@ -65,12 +65,13 @@ pub(super) fn clean_host<'a>(view: &View<'a>, operation: &Operation, machine: &M
 fn cleanup<'a>(view: &View<'a>, operation: &Operation, machine: &Machine<'a>) -> Cleanup {
     if let Some(status) = machine.instance.and_then(|instance| instance.status.as_ref()) {
         return match machine.claim().map(|claim| claim.step) {
-            Some(ClaimStep::Release) => Cleanup::Over(
-                status
-                    .leftover
-                    .as_ref()
-                    .map(|leftover| leftover.set_aside.clone().unwrap_or(Why::CleanupUnconfirmed.reason())),
-            ),
+            Some(ClaimStep::Release) => {
+                let left =
+                    status.leftover.as_ref().map(|it| it.set_aside.clone().unwrap_or(Why::CleanupUnconfirmed.reason()));
+                // Until its agent has come, a clean-up finds nothing of drover's, and leaves the host's own kubelet.
+                let is_untouched = machine.host.is_some_and(|it| it.spec.identity.keeps_kubelet && it.status.is_none());
+                Cleanup::Over(left.or(is_untouched.then(|| Why::NoAgent.reason())))
+            }
             Some(ClaimStep::Clean) => Cleanup::Going(
                 status.retry.as_ref().map_or(Why::Cleaning, |retry| Why::Reported(retry.failure.clone())),
             ),

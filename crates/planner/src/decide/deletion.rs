@@ -61,7 +61,7 @@ pub(super) fn confirmation(machine: &Machine<'_>) -> Option<[Guard; 3]> {
     let instance = machine.instance?;
     let at = deleted_at(instance)?;
     Some([
-        Guard::Exists(Kind::Group, machine.group().into()),
+        Guard::Predates(Kind::Group, machine.group().into(), at),
         Guard::Exists(Kind::Credentials, instance.spec.credentials_ref.name.clone()),
         Guard::DeletedAlone {
             instance: name(&instance.metadata).into(),

@@ -9,7 +9,7 @@ use super::machine::Machine;
 use super::operation::phase_began;
 use super::surge;
 use crate::action::{Action, Effect, Guard, PodRequest, Target};
-use crate::object::{Node, Pod, PodRole, created};
+use crate::object::{Node, Pod, PodRole, created, name};
 use crate::view::View;
 use crate::why::{Names, Why};
 
@@ -97,7 +97,8 @@ pub(super) fn step<'a>(
     node: &Node,
     actions: &mut Vec<Action>,
 ) -> Drain {
-    if !node.unschedulable {
+    // An earlier Operation's cordon may be about to be lifted.
+    if !node.unschedulable || node.cordoned_by().is_some_and(|owner| owner != name(&operation.metadata)) {
         return Drain::Going(Why::Evicting);
     }
     let (since, is_given_up) = (phase_began(operation), operation.spec.skip_cleanup);

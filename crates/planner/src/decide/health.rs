@@ -1,6 +1,7 @@
 //! What keeps a machine from being a Ready node.
 
 use drover_api::names;
+use drover_api::static_instance::ClaimStep;
 use jiff::SignedDuration;
 
 use super::machine::Machine;
@@ -21,8 +22,8 @@ pub(super) fn trouble<'a>(view: &View<'a>, machine: &Machine<'a>) -> Option<Why>
     }
     let Some(node) = machine.serving_node() else {
         let is_applied = machine.report().is_some_and(|report| report.applied_revision.is_some());
-        let has_served =
-            machine.claim().is_some_and(|claim| claim.step == drover_api::static_instance::ClaimStep::Serve);
+        let has_served = machine.claim().is_some_and(|claim| claim.step == ClaimStep::Serve)
+            || machine.host.is_some_and(|host| host.spec.identity.keeps_kubelet);
         return Some(match view.node(machine.name) {
             Some(_) if machine.node.is_none() => Why::NameTaken { name: name() },
             None if has_served => Why::NodeMissing { name: name() },

@@ -37,7 +37,8 @@ fn patch_node<'a>(view: &View<'a>, node: &'a Node) -> Option<Action> {
     // A join that began before its group was observed must not be left halfway.
     let is_observed = view.is_observed(machine.group()) && !node.is_uninitialized();
     let joined = if is_observed { None } else { put_template(view, &machine, node, &mut patch) };
-    match is_observed {
+    // A drain that has begun ends with its annotation, by which `drover release` knows the cordon.
+    match is_observed && !machine.operations(view).any(|open| open.phase() == Phase::Drained) {
         true => requests::steer(node, false, &mut patch),
         false => requests::mark(view, &machine, node, &mut patch),
     }

@@ -152,7 +152,7 @@ pub(crate) enum Why {
     #[error("the agent is installing the runtime and the kubelet; `kubectl get host {name}` shows the step")]
     Configuring { name: String },
     #[error(
-        "the kubelet is installed and has not registered yet; if this lasts, read `journalctl -u kubelet` on the host"
+        "the kubelet is installed and has no Node; if this lasts, restart it and read `journalctl -u kubelet` on the host"
     )]
     WaitingForKubelet,
     #[error("the host did not become a node in time, and was cleaned. It last waited for this: {last}")]

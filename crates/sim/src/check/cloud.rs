@@ -54,7 +54,8 @@ impl Checker {
                 (&vm.group, &vm.id.zone) == (group, zone) && self.recent.steady_nodes(group, true).any(|it| it == *name)
             });
             let held = recorded.filter_map(|(name, _)| name).chain(serving.map(|(name, _)| name));
-            let held = BTreeSet::from_iter(held.filter(|name| !is_leaving(name) && !self.recent.was_given_up(name)));
+            let is_known = |name: &str| !self.recent.was_given_up(name) && !self.recent.lacked_its_instance(name);
+            let held = BTreeSet::from_iter(held.filter(|name| !is_leaving(name) && is_known(name)));
             let most = self.recent.bounds(group, zone).map(|bounds| bounds.max + bounds.surge).max().unwrap_or(0);
             Rule::WithinSurge.require(held.len() <= most, || format!("{group} may have {most} in {zone}: {held:?}"))?;
         }

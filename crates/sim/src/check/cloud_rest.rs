@@ -6,7 +6,7 @@ use drover_api::names::GROUP_LABEL;
 use drover_planner::object::{Id, Kind, Node};
 
 use super::{Rule, Verdict};
-use crate::cluster::{CLUSTER_UID, Cluster, ZONES};
+use crate::cluster::{CLUSTER_UID, Cluster, Vm, ZONES};
 
 pub(super) fn at_rest(cluster: &Cluster) -> Verdict {
     let (store, cloud) = (&cluster.store, &cluster.cloud);
@@ -17,7 +17,9 @@ pub(super) fn at_rest(cluster: &Cluster) -> Verdict {
     }
     for instance in store.all::<Instance>().filter(|instance| instance.phase() != InstancePhase::Failed) {
         let Id { name, uid, .. } = Id::from(&instance.metadata);
-        let vm = cloud.machines.get(&name).filter(|vm| instance.machine().is_some_and(|it| it.id == vm.id.id));
+        // That a namesake of a lost machine has joined in its place shows only when the cloud is next asked.
+        let is_its = |vm: &&Vm| instance.machine().is_some_and(|it| it.id == vm.id.id) || cloud.lost.contains(&name);
+        let vm = cloud.machines.get(&name).filter(is_its);
         let is_current = vm.is_some_and(|vm| {
             instance.spec.foreign
                 || cluster.classes.get(&vm.group) == Some(&vm.type_)

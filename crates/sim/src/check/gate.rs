@@ -47,6 +47,13 @@ impl Checker {
             *is_old || (self.reserved.contains(*join_id) && !cluster.relabelled.contains(*join_id))
         });
         let known = known.map(|(join_id, _)| join_id).filter(|join_id| !self.recent.was_given_up(join_id));
+        // Its claim is about to be released.
+        let is_retired = |join_id: &&String| {
+            let mut ended =
+                cluster.store.all::<Operation>().filter(|it| it.is_retirement() && it.phase() >= Phase::Removing);
+            ended.any(|it| it.began(Phase::Removing).is_some() && it.spec.join_id.as_ref() == Some(join_id))
+        };
+        let known = known.filter(|join_id| !is_retired(join_id));
         let held: BTreeSet<_> = known.chain(can_be_claimed.map(|it| &it.join_id)).collect();
         let count = self.recent.counts(group).max().unwrap_or(0) + usize::from(self.recent.was_replacing_in(group));
         Rule::WithinCount.require(held.len() <= count, || format!("{group} wants {count} and gets {held:?}"))

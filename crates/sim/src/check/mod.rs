@@ -153,7 +153,9 @@ impl Checker {
         if before.surge().is_some() && after.surge().is_none() {
             return Ok(());
         }
-        if before.surge().is_some() && before.is_ready && self.recent.was_serving_throughout(&after.node) {
+        let has_kubelet = cluster.servers.get(&*after.node).is_some_and(|server| !server.kubelet_is_gone());
+        if before.surge().is_some() && before.is_ready && has_kubelet && self.recent.was_serving_throughout(&after.node)
+        {
             let is_replaced =
                 self.recent.had_a_ready_replica() || self.recent.allowed_force() || self.recent.was_forced(&after.node);
             Rule::NewPodFirst.require(is_replaced, || format!("{} is evicted with no replacement", after.name))?;
@@ -201,9 +203,11 @@ impl Checker {
                 self.scaled_away.remove(join);
             }
         }
-        // A retirement keeps its first cause when a person has since declared the host reinstalled.
+        // A retirement keeps its first cause when a person has since cleaned the host, or declared it reinstalled.
         let is_reused = cluster.instance(&spec.node).and_then(StaticInstance::claim).is_some_and(|claim| claim.reuse);
-        if spec.cause == Cause::CountLowered && !is_reused && self.scaled_away.insert(join_id.clone()) {
+        let is_cleaned =
+            cluster.store.get::<Host>(&spec.node).and_then(|it| it.status.as_ref()).is_some_and(|it| it.cleaned);
+        if spec.cause == Cause::CountLowered && !is_reused && !is_cleaned && self.scaled_away.insert(join_id.clone()) {
             let is_excess = self.recent.groups_of(&join_id).any(|group| {
                 let staying = self.recent.claims_in(group).filter(|join| !self.scaled_away.contains(*join));
                 self.recent.counts(group).min().is_some_and(|count| staying.count() >= count)

@@ -81,6 +81,8 @@ pub(super) struct Recent {
     replaced: Spans<String>,
     /// The nodes whose drain a person forces.
     forced: Spans<String>,
+    /// When the Instance of each machine that had not become a node was last deleted.
+    deleted_early: BTreeMap<String, Timestamp>,
     rules: Spans<Limit>,
     has_ready_replica: Spans<()>,
     /// The group and join ID of each Node that came from a StaticInstance.
@@ -99,6 +101,11 @@ impl Recent {
                 Some((change.name.clone(), (node.group()?.into(), identity.join_id)))
             }));
         }
+        let is_deleted_early = |change: &&Change| {
+            change.after::<Instance>().is_none()
+                && change.before::<Instance>().is_some_and(|it| it.phase() < InstancePhase::Running)
+        };
+        self.deleted_early.extend(changes.iter().filter(is_deleted_early).map(|change| (change.name.clone(), now)));
         if touches(&[Kind::Group]) {
             self.terms.set(now, store.all::<NodeGroup>().map(terms));
             self.bounds.set(now, store.all::<NodeGroup>().flat_map(bounds));
@@ -155,6 +162,10 @@ impl Recent {
 
     pub fn was_given_up(&self, join_id: &str) -> bool {
         self.given_up.lately(self.now).any(|it| it == join_id)
+    }
+
+    pub fn lacked_its_instance(&self, machine: &str) -> bool {
+        self.deleted_early.get(machine).is_some_and(|at| *at + STALENESS >= self.now)
     }
 
     pub fn was_replacing_in(&self, group: &str) -> bool {

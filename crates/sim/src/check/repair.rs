@@ -28,8 +28,12 @@ impl Checker {
     }
 
     pub(super) fn fence(&self, cluster: &Cluster, node: &str) -> Verdict {
+        // A late request may have made another machine of its name since.
+        let is_lost = cluster.cloud.lost.iter().any(|lost| lost == node)
+            && (cluster.store.get::<Node>(node).zip(cluster.servers.get(node)))
+                .is_some_and(|(node, server)| !server.is_behind(node));
         Rule::FencedOnlyWhenOff
-            .require(self.was_just_off(cluster, node), || format!("{node} is fenced while it is on"))?;
+            .require(is_lost || self.was_just_off(cluster, node), || format!("{node} is fenced while it is on"))?;
         disruption(cluster, node, "fenced")
     }
 

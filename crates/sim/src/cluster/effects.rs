@@ -31,6 +31,9 @@ impl Cluster {
         let node = |name| self.store.get::<Node>(name);
         match guard {
             Guard::Leading => self.gate().is_some_and(|gate| gate.leader == *leader),
+            Guard::HasSlot { node, operation } => {
+                self.gate().is_some_and(|gate| gate.leader == *leader && gate.has_slot(node, operation))
+            }
             Guard::MayWorkOn { node, operation } => {
                 self.gate().is_some_and(|gate| gate.leader == *leader && gate.lets_work(node, operation))
             }
@@ -48,6 +51,7 @@ impl Cluster {
                 .gate()
                 .is_some_and(|gate| gate.leader == *leader && gate.pause.is_none() && gate.freezes.is_empty()),
             Guard::Exists(kind, name) => self.store.has(*kind, name),
+            Guard::Predates(kind, name, moment) => self.store.created(*kind, name).is_some_and(|at| at < *moment),
             Guard::DeletedAlone { instance, during } => (self.store.all::<StaticInstance>().map(|it| &it.metadata))
                 .filter(|other| other.name.as_ref() != Some(instance))
                 .all(|other| other.deletion_timestamp.as_ref().is_none_or(|deleted| !during.contains(&deleted.0))),

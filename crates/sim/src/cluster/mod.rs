@@ -28,7 +28,7 @@ use jiff::{SignedDuration, Timestamp};
 
 pub use self::agent::{BROKEN_AGENT, certificate_request};
 pub use self::backup::Backup;
-pub use self::cloud::{ARM, Cloud, DOOMED, DUD, LARGE, SMALL};
+pub use self::cloud::{ARM, Cloud, DOOMED, DUD, LARGE, SMALL, Vm};
 pub use self::cloud_user::{CLUSTER_UID, PROVIDER, ZONES};
 pub use self::deployment::Deployment;
 use self::runs::Behaviour;

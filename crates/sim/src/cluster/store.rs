@@ -126,6 +126,13 @@ impl Store {
         })
     }
 
+    pub fn created(&self, kind: Kind, name: &str) -> Option<Timestamp> {
+        match header!(self.object(kind, name)?, Arc::as_ref, &) {
+            Header::Whole(metadata) => metadata.creation_timestamp.as_ref().map(|time| time.0),
+            Header::Slim(_) | Header::None => None,
+        }
+    }
+
     pub fn has(&self, kind: Kind, name: &str) -> bool {
         self.object(kind, name).is_some()
     }

@@ -178,6 +178,7 @@ fn heal(sim: &mut Sim) -> Verdict {
         sim.cluster.store.names(Kind::Node).iter().for_each(|name| sim.cluster.release(name));
         sim.cluster.store.names(Kind::Pod).iter().for_each(|name| delete_if_opted_out(&mut sim.cluster, name));
         sim.cluster.store.names(Kind::Host).iter().for_each(|name| mend_machine(&mut sim.cluster, name));
+        drop_records_of_volumes_without_hosts(&mut sim.cluster);
         mend(&mut sim.cluster, HOST);
         retry_halted(&mut sim.cluster, GROUPS);
         remove_orphans_with_nodes(&mut sim.cluster);
@@ -211,6 +212,17 @@ fn remove_orphans_with_nodes(cluster: &mut Cluster) {
         if is_husk || told.as_ref().is_some_and(|told| told.message.contains(&name)) {
             cluster.lose_machine(&name);
             cluster.store.delete(Kind::Node, &name);
+        }
+    }
+}
+
+/// A machine with a volume is kept, also if it never joins.
+fn drop_records_of_volumes_without_hosts(cluster: &mut Cluster) {
+    for name in cluster.store.names(Kind::CloudInstance) {
+        if !cluster.store.has(Kind::Host, &name)
+            && cluster.servers.get(&name).is_some_and(|server| server.has_local_volume)
+        {
+            cluster.store.delete(Kind::CloudInstance, &name);
         }
     }
 }

@@ -6,8 +6,9 @@ mod moves;
 use drover_api::deckhouse::node_group::NodeGroup;
 use drover_api::host::Host;
 use drover_api::names;
+use drover_api::operation::Operation;
 use drover_api::static_instance::{ClaimStep, InstancePhase};
-use drover_planner::object::{Kind, Node};
+use drover_planner::object::{Kind, Node, Source};
 use serde_json::json;
 
 use self::moves::{harm, make_a_move, run_cleanup_script, run_join_script};
@@ -113,6 +114,9 @@ fn heal(sim: &mut Sim) -> Verdict {
         sim.cluster.mark_gate(|gate, _| gate.pause = None);
         retry_halted(&mut sim.cluster, GROUPS);
         drop_replacements_without_a_spare(&mut sim.cluster);
+        if sim.cluster.open_operations().any(|open| says(open, "SwitchedOff")) {
+            sim.cluster.store.delete(Kind::Source(Source::RepairSwitches), "");
+        }
         names.iter().for_each(|name| mend(&mut sim.cluster, name));
         sim.run(HEALING_SECONDS)?;
         if check::at_rest(&sim.cluster).is_ok() {
@@ -141,6 +145,10 @@ fn drop_replacements_without_a_spare(cluster: &mut Cluster) {
     }
 }
 
+fn says(operation: &Operation, code: &str) -> bool {
+    operation.status.as_ref().and_then(|status| status.reason.as_ref()).is_some_and(|reason| reason.code == code)
+}
+
 fn mend(cluster: &mut Cluster, name: &str) {
     let Some(server) = cluster.servers.get(name) else { return };
     let (host, node) = (cluster.store.get::<Host>(name), cluster.store.get::<Node>(name));
@@ -148,15 +156,16 @@ fn mend(cluster: &mut Cluster, name: &str) {
     let status = instance.and_then(|instance| instance.status.clone()).unwrap_or_default();
     let has_lost_agent = host.is_some_and(|host| server.join_id() != Some(&host.spec.identity.join_id));
     let has_new_key = status.retry.is_some_and(|retry| retry.at.is_none());
-    let is_unconfirmed = cluster.open_operations().any(|open| {
-        let reason = open.status.as_ref().and_then(|status| status.reason.as_ref());
-        open.spec.node == name && reason.is_some_and(|reason| reason.code == "PodsUnconfirmed")
-    });
+    let is_unconfirmed = cluster.open_operations().any(|open| open.spec.node == name && says(open, "PodsUnconfirmed"));
     let is_dead_stranger = host.is_none() && node.is_some_and(|node| !server.is_behind(node));
     let was_delivered = status.claim.as_ref().is_some_and(|claim| claim.step > ClaimStep::Deliver);
-    let is_frozen = cluster.open_operations().any(|open| open.spec.node == name && open.waits_for("Frozen"));
+    let is_frozen = cluster.gate().is_some_and(|gate| !gate.freezes.is_empty()) && node.is_some_and(Node::has_failed);
     let is_leftover_stale = status.leftover.as_ref().is_some_and(|it| server.join_id() != Some(&it.join_id));
     let has_unknown_join = server.join_id().is_some() && (host.is_none() || has_lost_agent);
+    let lacks_node = match instance {
+        Some(_) => status.reason.as_ref().is_some_and(|reason| reason.code == "NodeMissing"),
+        None => node.is_none() && server.own_host(&cluster.store).is_some(),
+    };
 
     if server.is_control_plane && has_unknown_join {
         cluster.servers.get_mut(name).map(Server::hand_back);
@@ -175,6 +184,8 @@ fn mend(cluster: &mut Cluster, name: &str) {
         || (has_lost_agent && was_delivered)
         || instance.is_some_and(|it| it.phase() == InstancePhase::Error)
     {
+        // A fence may have switched it off.
+        cluster.servers.get_mut(name).map(Server::power_on);
         cluster.reuse(name);
     } else if host.is_some_and(|host| host.spec.given_up.as_ref().is_some_and(|mark| mark.returned)) {
         // Its stand-in has data by now.
@@ -182,8 +193,10 @@ fn mend(cluster: &mut Cluster, name: &str) {
     } else if host.is_some() && server.was_cleaned_by_hand && node.is_some_and(|it| !server.is_behind(it)) {
         // Its agent could not say so, or the Host that it said so on is gone.
         cluster.retire(name);
-    } else if status.reason.is_some_and(|reason| reason.code == "NodeMissing") && !server.kubelet_is_gone() {
+    } else if lacks_node && !server.kubelet_is_gone() {
         cluster.servers.get_mut(name).map(Server::restart_kubelet);
+    } else if (lacks_node || (is_frozen && server.kubelet_is_gone())) && instance.is_some() {
+        cluster.retire(name);
     } else if node.is_none() && server.facts.foreign_kubelet.is_some() && server.join_id().is_none() {
         // It was forgotten with its own kubelet still on it.
         harm(cluster, name, Server::reinstall);

@@ -9,7 +9,8 @@ use serde_json::json;
 use super::machines::{HOUR, cloud};
 use super::*;
 use crate::check;
-use crate::cluster::FAILS;
+use crate::cluster::{ASKS_APPROVAL, Ailment, FAILS};
+use crate::faults::LATEST_CALL;
 use crate::rng::Rng;
 
 impl Sim {
@@ -110,6 +111,36 @@ fn a_lost_machine_is_replaced_though_a_late_request_has_made_another_of_its_name
     sim.cluster.cloud.fails_lists = false;
     sim.cluster.add_machine(&name, "a");
     sim.cluster.cloud.machines.entry(name.clone()).and_modify(|vm| (vm.owner, vm.group) = (owner, GROUP.into()));
+    sim.wait(HOUR);
     sim.assert_comes_to_rest();
     assert_eq!(sim.cluster.cloud.deleted, [name]);
+}
+
+#[test]
+fn a_silent_node_is_not_given_up_while_a_namesake_of_its_machine_runs() {
+    let mut sim = cloud(CloudKind::External);
+    sim.cluster.set_machines(GROUP, json!({"minPerZone": 1, "maxPerZone": 1}));
+    sim.wait(300);
+    let name = sim.machines().remove(0);
+    sim.cluster.cloud.machines.entry(name.clone()).and_modify(|vm| vm.id.id = "the-second".into());
+    sim.ail(&name, Ailment::CutOff);
+    sim.wait(120);
+    sim.server(&name).ailment = None;
+    sim.assert_comes_to_rest();
+    assert_eq!((sim.nodes(), sim.turnover()), (vec![name], (1, 0)));
+}
+
+#[test]
+fn a_drain_that_ends_after_its_group_came_to_be_observed_can_be_released() {
+    for seed in 0..20 {
+        let mut sim = joined(1);
+        (sim.rng, sim.faults.watch_lag) = (Rng::new(seed), SignedDuration::from_secs(12));
+        sim.cluster.annotate("host-1", drover_api::names::DRAINING_ANNOTATION);
+        sim.wait_until(|cluster| cluster.open_operations().any(|open| open.phase() == Phase::Drained));
+        sim.cluster.amend_policy(json!({"mode": "Observe"}));
+        sim.wait(120);
+        sim.cluster.release("host-1");
+        sim.wait(120);
+        sim.assert_comes_to_rest();
+    }
 }

@@ -231,7 +231,7 @@ impl<'a> Turn<'_, 'a> {
             self.fail(fault.reason());
             return Ok(deleting());
         }
-        if !machine.is_control_plane() && link.confirms_gone(view, self.instance, "Get") {
+        if !machine.is_control_plane() && link.confirms_gone(view, self.instance, "Get") && !self.take_namesake(&link) {
             if self.status.node_ref.is_some() {
                 return Ok((InstancePhase::Gone, Some(CloudWhy::MachineGone.into())));
             }
@@ -240,6 +240,12 @@ impl<'a> Turn<'_, 'a> {
         }
         self.work.extend(look_for(view, &link, self.instance));
         Ok((phase, node.is_none().then(|| self.hindrance())))
+    }
+
+    /// For a machine that is gone. A late request may have made another, and that one may be the node.
+    fn take_namesake(&mut self, link: &Link<'a>) -> bool {
+        let namesake = link.listed(self.view, self.machine.name).and_then(<[_]>::first);
+        namesake.map(|it| self.status.machine = Some(it.id.clone())).is_some()
     }
 
     /// What keeps it from being a node.
@@ -271,11 +277,13 @@ impl<'a> Turn<'_, 'a> {
             return Err(link.fault(view, name, "Delete").unwrap_or(CloudWhy::CreationInDoubt.into()));
         };
         if link.confirms_gone(view, self.instance, "Delete") {
-            return over;
+            return if self.take_namesake(&link) { Ok(deleting()) } else { over };
         }
         // A request to create it that lands after the deletion would make it again, since a cloud may forget the name.
         let own_doubt = view.dealings(name).and_then(|known| known.doubted_at);
-        let doubt = if self.instance.has_served() { own_doubt } else { self.doubt() };
+        // No earlier leader asked for it after it had come to join.
+        let joined_at = self.machine.host.map(|host| created(&host.metadata));
+        let doubt = if self.instance.has_served() { own_doubt.max(self.doubt().min(joined_at)) } else { self.doubt() };
         if doubt.is_some_and(|since| !view.has_passed(DOUBT, since)) {
             return Err(CloudWhy::CreationInDoubt.into());
         }

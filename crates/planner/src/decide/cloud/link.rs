@@ -76,7 +76,7 @@ impl<'a> Link<'a> {
         Some(self.survey(view)?.machines.as_ref().ok()?.get(instance).map_or(&[], Vec::as_slice))
     }
 
-    /// The Instance's machine in the last survey. Another under its name, from a late request, is an orphan.
+    /// The Instance's machine in the last survey, which may have another under its name from a late request.
     pub fn entry(&self, view: &View<'a>, instance: &Instance) -> Option<&'a CloudMachine> {
         let is_own = |listed: &&CloudMachine| instance.machine().is_none_or(|own| own.id == listed.id.id);
         self.listed(view, name(&instance.metadata))?.iter().find(is_own)
