@@ -55,6 +55,10 @@ pub(super) async fn check(client: &Client, leader: &Leader, guard: &Guard) -> Re
             let instance = call(&format!("read StaticInstance {}", id.name), instances.get_metadata(&id.name)).await?;
             Id::from(&instance.metadata) == *id
         }
+        Guard::Absent(kind, name) => {
+            let objects = locate(*kind)?.api(&client);
+            call(&format!("read {name}"), objects.get_metadata_opt(name)).await?.is_none()
+        }
         Guard::Exists(kind, name) | Guard::Predates(kind, name, _) => {
             let objects = locate(*kind)?.api(&client);
             let found = call(&format!("read {name}"), objects.get_metadata_opt(name)).await?;

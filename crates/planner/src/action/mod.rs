@@ -68,6 +68,8 @@ pub enum Guard {
     Exists(Kind, String),
     /// The same, and it was created before that time.
     Predates(Kind, String, Timestamp),
+    /// No object has this name.
+    Absent(Kind, String),
     /// No StaticInstance but this one has a deletion time in the range.
     DeletedAlone { instance: String, during: RangeInclusive<Timestamp> },
 }
@@ -291,6 +293,10 @@ impl Action {
     }
 
     pub(crate) fn guarded(mut self, guard: Guard) -> Self {
+        // These say more, with the same read of the Gate.
+        if matches!(guard, Guard::HasSlot { .. } | Guard::MayWorkOn { .. } | Guard::Unhindered) {
+            self.guards.retain(|other| *other != Guard::Leading);
+        }
         self.guards.push(guard);
         self
     }

@@ -64,10 +64,11 @@ pub(super) fn plan(view: &View<'_>) -> Vec<Action> {
             news.into_iter().fold(update, |it, reason| it.noting(Kind::Gate, Id::from(&gate.metadata), true, reason));
         // The snapshot may not show a cordon or an order that landed just as its Operation was cancelled.
         update.guards.extend(released.into_iter().flat_map(|Slot { node, operation, .. }| {
-            [
-                Guard::NotCordonedBy { node: node.clone(), operation: operation.clone() },
-                Guard::NotAtWorkFor { node, operation },
-            ]
+            // Nor that a repeated request has made a deleted one again.
+            let is_deleted = view.get::<Operation>(Kind::Operation, &operation).is_none();
+            let absent = is_deleted.then(|| Guard::Absent(Kind::Operation, operation.clone()));
+            let uncordoned = Guard::NotCordonedBy { node: node.clone(), operation: operation.clone() };
+            [uncordoned, Guard::NotAtWorkFor { node, operation }].into_iter().chain(absent)
         }));
         actions.push(update);
     }

@@ -8,9 +8,9 @@ use drover_api::status::time;
 use jiff::SignedDuration;
 
 use super::machine::Machine;
-use super::operation::{drain_node, set_phase};
+use super::operation::{drain_node, has_slot, set_phase};
 use super::{budget, chaos, control_plane, health, hooks, patching, recovery, repair};
-use crate::action::{Action, Effect, Guard};
+use crate::action::{Action, Effect};
 use crate::object::{Id, Node, name};
 use crate::view::View;
 use crate::why::Why;
@@ -186,8 +186,7 @@ fn order(view: &View<'_>, operation: &Operation, machine: &Machine<'_>, host: &H
         let boot_id = Some(machine.report()?.boot_id.clone()?);
         HostSpec { run: Some(RunOrder { kind: RunKind::Reboot, boot_id, ..plain }), ..host.spec.clone() }
     };
-    let guards = vec![Guard::HasSlot { node: machine.name.into(), operation: name(&operation.metadata).into() }];
-    Some(Action { guards, ..Action::new(Effect::UpdateHost(Id::from(&host.metadata), Box::new(spec))) })
+    Some(Action::new(Effect::UpdateHost(Id::from(&host.metadata), Box::new(spec))).guarded(has_slot(operation)))
 }
 
 /// The order cannot be taken back, since the agent may have read it.

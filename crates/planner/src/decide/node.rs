@@ -47,8 +47,8 @@ fn patch_node<'a>(view: &View<'a>, node: &'a Node) -> Option<Action> {
     if patch == NodePatch::default() {
         return None;
     }
-    let mut action = Action::new(Effect::PatchNode(NodePatch { id: node.id.clone(), ..patch }));
-    action.guards.extend(guard);
+    let action = Action::new(Effect::PatchNode(NodePatch { id: node.id.clone(), ..patch }));
+    let action = guard.into_iter().fold(action, Action::guarded);
     Some(match joined {
         Some(group) => action.noting(
             Kind::Node,
@@ -137,6 +137,7 @@ fn set_cordon<'a>(view: &View<'a>, machine: &Machine<'a>, node: &Node, patch: &m
             if !is_cordoned && view.slot_of(operation).is_some() {
                 patch.unschedulable = Some(true);
                 patch.annotations.insert(names::CORDON_ANNOTATION.into(), Some(operation.into()));
+                return Some(Guard::HasSlot { node: machine.name.into(), operation: operation.into() });
             }
         }
         (None, Some(ours)) => {

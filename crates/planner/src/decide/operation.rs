@@ -10,7 +10,7 @@ use super::cleanup::{clean_host, remove_node};
 use super::drain::{self, Drain};
 use super::machine::Machine;
 use super::{budget, chaos, cloud, health, hooks, maintenance, recovery, repair, restore, retirement};
-use crate::action::{Action, Effect, Status};
+use crate::action::{Action, Effect, Guard, Status};
 use crate::object::{Id, Kind, created, name};
 use crate::snapshot::GroupTerms;
 use crate::view::View;
@@ -197,6 +197,14 @@ pub(super) fn write(
     (status.phase, status.reason) = (phase, Some(reason.clone()));
     amend(&mut status);
     let (id, is_news) = (Id::from(&operation.metadata), old.reason.as_ref().is_none_or(|old| old.code != reason.code));
-    let action = (status != old).then(|| Action::set_status(id.clone(), Status::Operation(status)))?;
+    let mut action = (status != old).then(|| Action::set_status(id.clone(), Status::Operation(status)))?;
+    if old.phase == Phase::Waiting && phase != Phase::Waiting && phase.is_open() {
+        action = action.guarded(has_slot(operation));
+    }
     Some(if is_news { action.noting(Kind::Operation, id, why.is_fault(), reason) } else { action })
+}
+
+/// The snapshot may still show a slot that was freed when its Operation was deleted.
+pub(super) fn has_slot(operation: &Operation) -> Guard {
+    Guard::HasSlot { node: operation.spec.node.clone(), operation: name(&operation.metadata).into() }
 }

@@ -159,7 +159,10 @@ fn mend(cluster: &mut Cluster, name: &str) {
     let is_unconfirmed = cluster.open_operations().any(|open| open.spec.node == name && says(open, "PodsUnconfirmed"));
     let is_dead_stranger = host.is_none() && node.is_some_and(|node| !server.is_behind(node));
     let was_delivered = status.claim.as_ref().is_some_and(|claim| claim.step > ClaimStep::Deliver);
-    let is_frozen = cluster.gate().is_some_and(|gate| !gate.freezes.is_empty()) && node.is_some_and(Node::has_failed);
+    let is_frozen = cluster.open_operations().any(|open| open.spec.node == name && open.waits_for("Frozen"));
+    let is_bare_in_a_storm = cluster.gate().is_some_and(|gate| !gate.freezes.is_empty())
+        && node.is_some_and(Node::has_failed)
+        && server.kubelet_is_gone();
     let is_leftover_stale = status.leftover.as_ref().is_some_and(|it| server.join_id() != Some(&it.join_id));
     let has_unknown_join = server.join_id().is_some() && (host.is_none() || has_lost_agent);
     let lacks_node = match instance {
@@ -195,7 +198,7 @@ fn mend(cluster: &mut Cluster, name: &str) {
         cluster.retire(name);
     } else if lacks_node && !server.kubelet_is_gone() {
         cluster.servers.get_mut(name).map(Server::restart_kubelet);
-    } else if (lacks_node || (is_frozen && server.kubelet_is_gone())) && instance.is_some() {
+    } else if (lacks_node || is_bare_in_a_storm) && instance.is_some() {
         cluster.retire(name);
     } else if node.is_none() && server.facts.foreign_kubelet.is_some() && server.join_id().is_none() {
         // It was forgotten with its own kubelet still on it.

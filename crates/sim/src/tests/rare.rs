@@ -136,11 +136,82 @@ fn a_drain_that_ends_after_its_group_came_to_be_observed_can_be_released() {
         let mut sim = joined(1);
         (sim.rng, sim.faults.watch_lag) = (Rng::new(seed), SignedDuration::from_secs(12));
         sim.cluster.annotate("host-1", drover_api::names::DRAINING_ANNOTATION);
-        sim.wait_until(|cluster| cluster.open_operations().any(|open| open.phase() == Phase::Drained));
+        sim.wait_until(|cluster| cluster.store.all::<Operation>().any(|it| it.began(Phase::Drained).is_some()));
         sim.cluster.amend_policy(json!({"mode": "Observe"}));
         sim.wait(120);
         sim.cluster.release("host-1");
         sim.wait(120);
         sim.assert_comes_to_rest();
     }
+}
+
+#[test]
+fn a_lower_count_and_a_disruptive_update_do_not_cancel_each_other_for_ever() {
+    for seconds_apart in 0..10 {
+        let mut sim = joined(2);
+        sim.cluster.set_script(GROUP, ASKS_APPROVAL);
+        sim.wait(seconds_apart);
+        sim.cluster.set_count(GROUP, 1);
+        sim.assert_comes_to_rest();
+        assert!(sim.cluster.store.names(Kind::Operation).len() < 8, "{seconds_apart} s apart");
+    }
+}
+
+#[test]
+fn a_retirement_that_cancels_an_update_does_not_count_on_its_cordon() {
+    for seed in 0..200 {
+        let mut sim = joined(1);
+        sim.cluster.set_script(GROUP, ASKS_APPROVAL);
+        sim.wait_until(|cluster| cluster.store.all::<Node>().any(|node| node.unschedulable));
+        sim.rng = Rng::new(seed);
+        (sim.faults.action_delay, sim.faults.watch_lag) = (SignedDuration::from_secs(3), SignedDuration::from_secs(4));
+        sim.wait(seed as i64 % 8);
+        sim.cluster.retire("host-1");
+        let is_cleaning =
+            |cluster: &Cluster| cluster.open_operations().any(|it| it.phase() >= Phase::Cleaning && it.is_retirement());
+        sim.wait_until(is_cleaning);
+        let owner = sim.cluster.store.get::<Node>("host-1").map(|node| node.cordoned_by().unwrap_or_default());
+        assert!(owner.is_none_or(|owner| owner.starts_with("retire-")), "seed {seed}: {owner:?}");
+    }
+}
+
+#[test]
+fn manifests_that_come_back_faster_than_the_watch_retire_no_host() {
+    for seed in 0..100 {
+        let mut sim = joined(1);
+        (sim.rng, sim.faults.watch_lag) = (Rng::new(seed), SignedDuration::from_secs(12));
+        sim.cluster.delete_manifests();
+        sim.wait(1);
+        sim.cluster.apply_manifests();
+        sim.wait(120);
+        assert_eq!(sim.cluster.store.names(Kind::Operation), [""; 0], "seed {seed}");
+    }
+}
+
+#[test]
+fn a_node_whose_hand_over_is_cut_short_by_its_retirement_is_not_taken_for_cleaned() {
+    let mut sim = pool(0);
+    sim.cluster.add_server("legacy").join_by_other_means();
+    sim.wait(10);
+    sim.cluster.apply_instance("legacy");
+    sim.faults.action_delay = SignedDuration::from_secs(4);
+    sim.cluster.set_count(GROUP, 1);
+    sim.wait_until(|cluster| cluster.store.has(Kind::Host, "legacy"));
+    sim.cluster.retire("legacy");
+    sim.wait_until(|cluster| !cluster.store.has(Kind::Node, "legacy"));
+    let retirement = sim.cluster.store.all::<Operation>().find(|it| it.is_retirement()).unwrap();
+    let is_said_clean = retirement.status.as_ref().unwrap().uncleaned.is_none();
+    assert_eq!((is_said_clean, sim.server("legacy").kubelet_is_gone()), (false, false));
+}
+
+#[test]
+fn a_new_leader_deletes_no_machine_while_the_last_ones_request_may_make_it_again() {
+    let mut sim = cloud(CloudKind::External);
+    sim.cluster.set_machines(GROUP, json!({"minPerZone": 1, "maxPerZone": 1}));
+    sim.wait_until(|cluster| cluster.store.all::<Node>().any(Node::is_in_service));
+    let (name, joined_at) = (sim.machines().remove(0), sim.now());
+    sim.depose();
+    sim.cluster.retire(&name);
+    sim.wait_until(|cluster| !cluster.cloud.deleted.is_empty());
+    assert!(sim.now() > joined_at + LATEST_CALL);
 }

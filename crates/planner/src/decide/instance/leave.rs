@@ -10,7 +10,7 @@ use crate::action::SshWork;
 use crate::attempts::later;
 use crate::decide::cleanup::kept_as_it_is;
 use crate::decide::machine::Machine;
-use crate::decide::operation::phase_began;
+use crate::decide::operation::{has_slot, phase_began};
 use crate::decide::restore;
 use crate::why::Why;
 
@@ -54,7 +54,9 @@ impl<'a> Turn<'_, 'a> {
             return self.set_aside(retry.failure);
         }
         let join_id = self.status.claim.as_ref()?.join_id.clone();
-        match self.ssh("clean", SshWork::Clean { join_id }) {
+        let attempt = self.ssh("clean", SshWork::Clean { join_id });
+        self.work = self.work.take().map(|task| task.guarded(has_slot(order)));
+        match attempt {
             Attempt::Pending => self.last_failure().or(Some(Why::Cleaning)),
             Attempt::Blocked(why) if is_overdue => self.set_aside(why.reason()),
             Attempt::Blocked(why) => Some(why),
