@@ -143,7 +143,7 @@ impl Instance {
     }
 
     pub fn machine(&self) -> Option<&MachineId> {
-        self.spec.machine.as_ref().or(self.status.as_ref()?.machine.as_ref())
+        self.status.as_ref().and_then(|status| status.machine.as_ref()).or(self.spec.machine.as_ref())
     }
 
     pub fn failure(&self) -> Option<&InstanceFailure> {

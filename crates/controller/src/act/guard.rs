@@ -4,10 +4,11 @@ use drover_api::cloud::Instance;
 use drover_api::gate::{Gate, GateSpec, Leader};
 use drover_api::host::Host;
 use drover_api::names;
+use drover_api::operation::Operation;
 use drover_api::static_instance::StaticInstance;
 use drover_api::status::Time;
 use drover_planner::action::Guard;
-use drover_planner::object::{Id, Pod};
+use drover_planner::object::{Id, Kind, Pod};
 use k8s_openapi::api::core::v1 as core;
 use kube::api::{ListParams, ObjectMeta};
 use kube::{Api, Client};
@@ -55,9 +56,10 @@ pub(super) async fn check(client: &Client, leader: &Leader, guard: &Guard) -> Re
             let instance = call(&format!("read StaticInstance {}", id.name), instances.get_metadata(&id.name)).await?;
             Id::from(&instance.metadata) == *id
         }
-        Guard::Absent(kind, name) => {
-            let objects = locate(*kind)?.api(&client);
-            call(&format!("read {name}"), objects.get_metadata_opt(name)).await?.is_none()
+        Guard::NoOperation(name) => {
+            let operations = locate(Kind::Operation)?.api(&client);
+            let found = call(&format!("read Operation {name}"), operations.get_opt(name)).await?;
+            found.is_none_or(|object| object.try_parse::<Operation>().is_err())
         }
         Guard::Exists(kind, name) | Guard::Predates(kind, name, _) => {
             let objects = locate(*kind)?.api(&client);

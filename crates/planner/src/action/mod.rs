@@ -68,8 +68,8 @@ pub enum Guard {
     Exists(Kind, String),
     /// The same, and it was created before that time.
     Predates(Kind, String, Timestamp),
-    /// No object has this name.
-    Absent(Kind, String),
+    /// No Operation that can be decoded has this name.
+    NoOperation(String),
     /// No StaticInstance but this one has a deletion time in the range.
     DeletedAlone { instance: String, during: RangeInclusive<Timestamp> },
 }

@@ -66,7 +66,7 @@ pub(super) fn plan(view: &View<'_>) -> Vec<Action> {
         update.guards.extend(released.into_iter().flat_map(|Slot { node, operation, .. }| {
             // Nor that a repeated request has made a deleted one again.
             let is_deleted = view.get::<Operation>(Kind::Operation, &operation).is_none();
-            let absent = is_deleted.then(|| Guard::Absent(Kind::Operation, operation.clone()));
+            let absent = is_deleted.then(|| Guard::NoOperation(operation.clone()));
             let uncordoned = Guard::NotCordonedBy { node: node.clone(), operation: operation.clone() };
             [uncordoned, Guard::NotAtWorkFor { node, operation }].into_iter().chain(absent)
         }));
@@ -106,7 +106,8 @@ fn is_finished(view: &View<'_>, slot: &Slot) -> bool {
 }
 
 fn is_open(view: &View<'_>, slot: &Slot) -> bool {
-    view.get::<Operation>(Kind::Operation, &slot.operation).is_some_and(|operation| operation.phase().is_open())
+    let operation = view.get::<Operation>(Kind::Operation, &slot.operation);
+    operation.is_some_and(|operation| operation.phase().is_open() && operation.spec.node == slot.node)
 }
 
 fn is_concluding(view: &View<'_>, slot: &Slot) -> bool {

@@ -187,15 +187,16 @@ pub(super) fn surplus<'a>(view: &View<'a>, group: &str) -> Surplus<'a> {
         let operation = machine.retirement(view);
         let has_slot =
             operation.is_some_and(|open| open.phase() > Phase::Waiting || view.slot_of(name(&open.metadata)).is_some());
-        // Choosing a node for an update's cordon would cancel that update, and so lift the cordon.
-        let is_only_lent = machine.node.is_some_and(|node| node.is_ready() && node.cordoned_by().is_some());
+        // A retirement cancels other work and so lifts its cordon, which therefore must not change a choice that is made.
+        let has_our_cordon = machine.node.is_some_and(|node| node.is_ready() && node.cordoned_by().is_some());
         let cheapest_first = [
             has_slot,
             machine.is_untouched(),
             machine.serving_node().is_none(),
-            machine.is_down(view) && !is_only_lent,
-            machine.node.is_some_and(|node| node.unschedulable) && !is_only_lent,
+            machine.is_down(view) && !has_our_cordon,
+            machine.node.is_some_and(|node| node.unschedulable) && !has_our_cordon,
             operation.is_some(),
+            has_our_cordon,
         ];
         Reverse((cheapest_first, machine.claim().map(|claim| claim.since.0), machine.name))
     });

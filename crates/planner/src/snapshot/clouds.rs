@@ -40,6 +40,8 @@ pub(crate) struct Call {
     pub at: Timestamp,
     pub inputs: String,
     pub verb: &'static str,
+    /// Of the machine that it named.
+    pub id: Option<String>,
     /// In a row, with the same verb and inputs.
     pub tries: u32,
     pub answer: Result<CloudAnswer, CloudError>,
@@ -77,7 +79,11 @@ impl Snapshot {
         let was_asked = |answer: &Result<_, _>| !matches!(answer, Err(CloudError::NotAsked(_)));
         let earlier = earlier.filter(|last| was_asked(&last.answer) == was_asked(&answer));
         let tries = earlier.map_or(0, |last| last.tries).saturating_add(1);
-        self.clouds.calls.insert(target, Call { at, inputs, verb, tries, answer });
+        let id = match &task.work {
+            CloudWork::Get { id, .. } | CloudWork::Delete { id, .. } => Some(id.clone()),
+            _ => None,
+        };
+        self.clouds.calls.insert(target, Call { at, inputs, verb, id, tries, answer });
     }
 
     fn note_survey(

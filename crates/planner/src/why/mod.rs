@@ -293,7 +293,7 @@ pub(crate) enum Why {
     Cleaning,
     #[error("the agent did not confirm the clean-up; run /var/lib/bashible/cleanup_static_node.sh on the host")]
     CleanupUnconfirmed,
-    #[error("drover has no agent on the node and no SSH to it; stop its kubelet yourself")]
+    #[error("drover has no agent on the node to clean it; stop its kubelet yourself")]
     NoAgent,
     #[error(
         "the host is not cleaned, so {pods} may still run there, and a second copy could corrupt their data; bring the host back, or power it off and run `drover forget {name}`"

@@ -36,7 +36,9 @@ impl Checker {
         let count = |names: &[String]| names.iter().filter(|made| *made == name).count();
         let made = count(&cluster.cloud.made) - count(&self.ended_before_restore);
         // A cloud that has lost a machine and forgotten its name makes it again for a request that was on its way.
-        let forgotten = if cluster.cloud.forgets_deleted { count(&cluster.cloud.lost) } else { 0 };
+        // So it does after a deletion from before a restore, of which no controller knows.
+        let unforeseen = count(&cluster.cloud.lost) + count(&self.deleting_at_restore);
+        let forgotten = if cluster.cloud.forgets_deleted { unforeseen } else { 0 };
         Rule::OneMachineEach.require(made <= 1 + forgotten, || format!("{name} is made twice"))
     }
 

@@ -84,6 +84,7 @@ pub(crate) struct Checker {
     outlived_twin: BTreeSet<String>,
     /// The machines that had ended by the last restore. An Instance that it brings back may ask for its name again.
     ended_before_restore: Vec<String>,
+    deleting_at_restore: Vec<String>,
 }
 
 impl Checker {
@@ -97,6 +98,7 @@ impl Checker {
             latest.map(|place| self.ended_before_restore.remove(place));
         }
         self.unrecorded.extend(newer_machines.into_iter().filter(|name| !cluster.store.has(Kind::CloudInstance, name)));
+        self.deleting_at_restore.extend(std::mem::take(&mut self.leaving_machines));
         let deleting = cluster.store.all::<Instance>().filter(|it| it.phase() == InstancePhase::Deleting);
         self.leaving_machines = deleting.filter_map(|it| it.metadata.name.clone()).collect();
     }

@@ -51,7 +51,7 @@ impl Cluster {
                 .gate()
                 .is_some_and(|gate| gate.leader == *leader && gate.pause.is_none() && gate.freezes.is_empty()),
             Guard::Exists(kind, name) => self.store.has(*kind, name),
-            Guard::Absent(kind, name) => !self.store.has(*kind, name),
+            Guard::NoOperation(name) => !self.store.has(Kind::Operation, name),
             Guard::Predates(kind, name, moment) => self.store.created(*kind, name).is_some_and(|at| at < *moment),
             Guard::DeletedAlone { instance, during } => (self.store.all::<StaticInstance>().map(|it| &it.metadata))
                 .filter(|other| other.name.as_ref() != Some(instance))

@@ -1,7 +1,7 @@
 //! Faults that only one seed in thousands came upon, each without the rest of its story.
 
 use drover_api::cloud::CloudKind;
-use drover_api::operation::Operation;
+use drover_api::operation::{Operation, OperationSpec};
 use drover_planner::object::Node;
 use jiff::SignedDuration;
 use serde_json::json;
@@ -118,16 +118,19 @@ fn a_lost_machine_is_replaced_though_a_late_request_has_made_another_of_its_name
 
 #[test]
 fn a_silent_node_is_not_given_up_while_a_namesake_of_its_machine_runs() {
-    let mut sim = cloud(CloudKind::External);
-    sim.cluster.set_machines(GROUP, json!({"minPerZone": 1, "maxPerZone": 1}));
-    sim.wait(300);
-    let name = sim.machines().remove(0);
-    sim.cluster.cloud.machines.entry(name.clone()).and_modify(|vm| vm.id.id = "the-second".into());
-    sim.ail(&name, Ailment::CutOff);
-    sim.wait(120);
-    sim.server(&name).ailment = None;
-    sim.assert_comes_to_rest();
-    assert_eq!((sim.nodes(), sim.turnover()), (vec![name], (1, 0)));
+    for is_restored in [false, true] {
+        let mut sim = cloud(CloudKind::External);
+        sim.cluster.set_machines(GROUP, json!({"minPerZone": 1, "maxPerZone": 1}));
+        sim.wait(300);
+        let name = sim.machines().remove(0);
+        is_restored.then(|| sim.cluster.store.delete(Kind::CloudInstance, &name));
+        sim.cluster.cloud.machines.entry(name.clone()).and_modify(|vm| vm.id.id = "the-second".into());
+        sim.ail(&name, Ailment::CutOff);
+        sim.wait(120);
+        sim.server(&name).ailment = None;
+        sim.assert_comes_to_rest();
+        assert_eq!((sim.nodes(), sim.turnover()), (vec![name], (1, 0)));
+    }
 }
 
 #[test]
@@ -214,4 +217,22 @@ fn a_new_leader_deletes_no_machine_while_the_last_ones_request_may_make_it_again
     sim.cluster.retire(&name);
     sim.wait_until(|cluster| !cluster.cloud.deleted.is_empty());
     assert!(sim.now() > joined_at + LATEST_CALL);
+}
+
+#[test]
+fn a_slot_is_freed_when_its_operation_is_made_again_for_another_node() {
+    let mut sim = joined(2);
+    sim.cluster.workload.replicas = 2;
+    sim.cluster.workload.min_available = 2;
+    sim.wait(30);
+    sim.cluster.retire("host-1");
+    sim.wait(30);
+    let first = sim.cluster.open_operations().next().unwrap().clone();
+    let name = first.metadata.name.unwrap();
+    assert!(sim.cluster.gate().unwrap().has_slot("host-1", &name));
+    sim.cluster.store.delete(Kind::Operation, &name);
+    let join_id = sim.server("host-2").join_id().map(String::from);
+    sim.cluster.store.create(Operation::new(&name, OperationSpec { node: "host-2".into(), join_id, ..first.spec }));
+    sim.cluster.workload.min_available = 0;
+    sim.assert_comes_to_rest();
 }

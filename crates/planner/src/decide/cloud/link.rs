@@ -138,6 +138,7 @@ impl<'a> Link<'a> {
                 let is_settled =
                     || !instance.spec.foreign && call.at.duration_since(instance.phase_began()) >= CONSISTENCY;
                 call.answer == Err(CloudError::Gone)
+                    && call.id.as_ref() == instance.machine().map(|machine| &machine.id)
                     && (self.has_shown(view, machine) || (is_settled() && self.is_credible(view)))
             })
     }
