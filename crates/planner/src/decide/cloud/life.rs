@@ -188,7 +188,8 @@ impl<'a> Turn<'_, 'a> {
         let Some(pool) = pool.filter(|pool| pool.template == self.instance.spec.template) else {
             return Ok(if doubt.is_some() { deleting() } else { (InstancePhase::Gone, None) });
         };
-        if growth::is_on_order(view, name) {
+        // A write that is on its way may be the one that gives the machine up.
+        if growth::is_on_order(view, name) || view.is_running(&Target::Object(Kind::CloudInstance, name.into())) {
             return Err(CloudWhy::Creating.into());
         }
         let (resolved, id) = (view.resolved(), Id::from(&self.instance.metadata));
