@@ -212,6 +212,9 @@ spec:
                 - joinID
                 - machineID
                 type: object
+              leaving:
+                description: The host is being cleaned over SSH. A join that lands late is refused.
+                type: boolean
               rescue:
                 description: What a repair asks of the agent.
                 properties:

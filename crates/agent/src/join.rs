@@ -103,8 +103,7 @@ fn own_host(client: &Client, node_name: &str, join_id: &str) -> Result<Host> {
         return Err(Failure::new("InvalidNodeName", format!("{node_name:?} cannot name a node")));
     }
     let host = client.observe_host(node_name)?.host.filter(|host| host.spec.identity.join_id == join_id);
-    let is_leaving = |host: &Host| host.spec.clean.is_some() || host.status.as_ref().is_some_and(|it| it.cleaned);
-    host.filter(|host| !is_leaving(host)).ok_or_else(|| {
+    host.filter(|host| !host.refuses_joins()).ok_or_else(|| {
         let message = format!("Host {node_name} no longer wants join {join_id}; join again once that Host is gone");
         Failure::new("JoinWithdrawn", message)
     })

@@ -49,6 +49,9 @@ pub struct HostSpec {
     /// Tells the agent to clean its host and remove itself.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub clean: Option<Command>,
+    /// The host is being cleaned over SSH. A join that lands late is refused.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub leaving: bool,
     /// The latest order to run the steps.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub run: Option<RunOrder>,
@@ -82,6 +85,12 @@ pub struct HostSpec {
     pub resumed: Option<Box<str>>,
 }
 
+impl Host {
+    pub fn refuses_joins(&self) -> bool {
+        self.spec.leaving || self.spec.clean.is_some() || self.status.as_ref().is_some_and(|status| status.cleaned)
+    }
+}
+
 impl HostSpec {
     /// Asks nothing of the host.
     pub fn new(group: &str, identity: Identity) -> Self {
@@ -90,6 +99,7 @@ impl HostSpec {
             identity,
             revision: None,
             clean: None,
+            leaving: false,
             run: None,
             disrupted_at: None,
             api_servers: None,

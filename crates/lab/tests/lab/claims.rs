@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use drover_lab::manifests::{static_group, static_instance};
 use drover_lab::{Host, Lab, PATIENCE, SshTap, test_with_hosts, wait_until};
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::evidence::{INSTANCES_PATH, wait_for_cause};
+use crate::evidence::{AGENT_TOKEN_FILE, INSTANCES_PATH, wait_for_cause};
 use crate::support::{start_controller, start_drover, text, wait_for_reason, wait_until_serving};
 
 const LOCK_FILE: &str = "/run/drover.lock";
@@ -94,8 +94,21 @@ fn a_join_is_completed_without_a_wipe_after_killed_controllers_a_cut_connection_
         assert_eq!([created(lab, "hosts")?, created(lab, "nodes")?, created(lab, "operations")?], [1, 1, 0]);
         assert_eq!(tap.requests("clean")?.len(), 0);
         assert_eq!(host.run("find /opt -maxdepth 1 -name '.drover-run.*'")?, "");
-        Ok(())
+        check_a_late_join_is_refused(lab, &host, &tap)
     })
+}
+
+/// From before the clean-up arrives, so that no join can land after it.
+fn check_a_late_join_is_refused(lab: &Lab, host: &Host, tap: &SshTap) -> Result<()> {
+    let mut join = tap.wait_for("join", 1)?;
+    join["token"] = host.run(&format!("cat {AGENT_TOKEN_FILE}"))?.into();
+    let replay = || host.run_with_input("/opt/drover/bin/drover-agent remote", json!({"join": join}).to_string());
+    tap.hold("clean")?;
+    lab.drover(&["retire", "host-1", "--yes", "--no-wait"])?;
+    tap.wait_for("clean", 1)?;
+    let response = replay()?;
+    assert!(response.contains("JoinWithdrawn"), "{response}");
+    Ok(())
 }
 
 /// Holds the host's lock as another run would, cuts off the agent that waits for it, and lets the retry be refused.

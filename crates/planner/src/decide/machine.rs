@@ -179,9 +179,13 @@ impl<'a> Machine<'a> {
             .is_none_or(|node| !node.is_ready() || (node.unschedulable && view.pods_on(self.name).next().is_none()))
     }
 
+    pub fn is_cleaned_over_ssh(&self) -> bool {
+        self.claim().is_some_and(|claim| claim.step >= ClaimStep::Clean)
+    }
+
     /// Its clean-up has been ordered, and there is no way back.
     pub fn is_being_cleaned(&self) -> bool {
-        self.claim().is_some_and(|claim| claim.step >= ClaimStep::Clean)
+        self.is_cleaned_over_ssh()
             || self.host.is_some_and(|host| host.spec.clean.is_some())
             || self.cloud.is_some_and(|instance| instance.phase() >= InstancePhase::Deleting)
     }

@@ -187,6 +187,7 @@ fn tend_host<'a>(view: &View<'a>, host: &'a Host) -> Option<Action> {
     }
     // With a controller at work, it is that of an uninstall that was given up.
     spec.hand_back = None;
+    spec.leaving = machine.is_cleaned_over_ssh();
     host::keep_current(view, &mut spec);
     repair::mark_host(view, &machine, &mut spec);
     host::withdraw_failed_order(view, &machine, &mut spec);

@@ -158,8 +158,7 @@ impl Server {
     }
 
     pub(super) fn join(&mut self, store: &mut Store, node: &str, join_id: &str) -> Result<(), Reason> {
-        let is_leaving = |host: &Host| host.spec.clean.is_some() || host.status.as_ref().is_some_and(|it| it.cleaned);
-        let is_wanted = store.host(node, join_id).is_some_and(|host| !is_leaving(host));
+        let is_wanted = store.host(node, join_id).is_some_and(|host| !host.refuses_joins());
         let Some(account) = store.account(node, join_id).filter(|_| is_wanted) else {
             return Err(Reason::new("JoinWithdrawn", "the Host no longer wants this join"));
         };

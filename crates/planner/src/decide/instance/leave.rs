@@ -1,5 +1,6 @@
 //! From an Operation's order to clean, to a host that is free or set aside.
 
+use drover_api::host::Host;
 use drover_api::operation::{Cause, Operation};
 use drover_api::static_instance::{ClaimStep, Leftover, Retry};
 use drover_api::status::{NameReference, Reason, time};
@@ -11,7 +12,7 @@ use crate::attempts::later;
 use crate::decide::cleanup::kept_as_it_is;
 use crate::decide::machine::Machine;
 use crate::decide::operation::{has_slot, phase_began};
-use crate::decide::restore;
+use crate::decide::{health, restore};
 use crate::why::Why;
 
 impl<'a> Turn<'_, 'a> {
@@ -26,7 +27,7 @@ impl<'a> Turn<'_, 'a> {
             self.go_to(ClaimStep::Clean);
         }
         if self.step() == Some(ClaimStep::Clean) {
-            let why = order.map_or(Some(Why::Cleaning), |order| self.clean(order));
+            let why = order.map_or(Some(Why::Cleaning), |order| self.clean(machine, order));
             if self.step() == Some(ClaimStep::Clean) {
                 return why;
             }
@@ -45,7 +46,7 @@ impl<'a> Turn<'_, 'a> {
         self.tend_free()
     }
 
-    fn clean(&mut self, order: &Operation) -> Option<Why> {
+    fn clean(&mut self, machine: &Machine<'a>, order: &Operation) -> Option<Why> {
         if let Some(why) = kept_as_it_is(order) {
             return self.set_aside(why.reason());
         }
@@ -54,7 +55,11 @@ impl<'a> Turn<'_, 'a> {
             return self.set_aside(retry.failure);
         }
         let join_id = self.status.claim.as_ref()?.join_id.clone();
-        let attempt = self.ssh("clean", SshWork::Clean { join_id });
+        // A join from an earlier leader may land after the clean-up, and only its Host can turn it away.
+        let attempt = match machine.host.is_none_or(Host::refuses_joins) {
+            true => self.ssh("clean", SshWork::Clean { join_id }),
+            false => health::failed_write(self.view, machine.name).map_or(Attempt::Pending, Attempt::Blocked),
+        };
         self.work = self.work.take().map(|task| task.guarded(has_slot(order)));
         match attempt {
             Attempt::Pending => self.last_failure().or(Some(Why::Cleaning)),
