@@ -17,6 +17,9 @@ use crate::{Account, Lab, Mode, PATIENCE, manifests, seed, wait_until};
 
 /// A link in the lab's folder.
 const INSTALLED_PROGRAM: &str = "installed-drover";
+/// Actions that store nothing, so that each new controller makes them again.
+const QUESTIONS: [&str; 8] =
+    ["TryEviction", "Probe", "InspectHost", "ExamineHost", "AskPower", "AskSize", "AskMachine", "FindMachine"];
 
 /// One controller process. Several of different names can run in a lab, to compete for the Lease.
 #[derive(Clone, Debug)]
@@ -109,9 +112,8 @@ impl Controller {
         command.env("KUBECONFIG", self.lab.path(format!("{}.conf", self.name)));
         let mut child = command.args(["controller", "--metrics-addr=127.0.0.1:0"]).stderr(Stdio::piped()).spawn()?;
         let (log, (sender, wrote)) = (child.stderr.take().context("the controller has no log")?, mpsc::channel());
-        thread::spawn(move || {
-            sender.send(BufReader::new(log).lines().map_while(Result::ok).any(|it| it.ends_with(": done")))
-        });
+        let is_write = |line: String| line.ends_with(": done") && !line.split(' ').any(|it| QUESTIONS.contains(&it));
+        thread::spawn(move || sender.send(BufReader::new(log).lines().map_while(Result::ok).any(is_write)));
         let outcome = wrote.recv_timeout(PATIENCE);
         child.kill()?;
         child.wait()?;

@@ -44,11 +44,12 @@ fn check_approving_all(lab: &Lab) -> Result<()> {
     let nodes = lab.record("/api/v1/nodes")?;
     lab.controller().kill()?;
     lab.drover(&["approve", "--group", "worker", "--yes"])?;
-    let (mut deaths, is_done) = (0, || lab.host(1).has_path("/root/asked"));
-    while !is_done()? || cordoned(lab)?.contains(&"host-1".into()) {
+    let mut deaths = 0;
+    wait_until("host-1 to be updated, one write at a time", PATIENCE * 2, || {
         lab.controller().run_for_one_write()?;
         deaths += 1;
-    }
+        Ok(lab.host(1).has_path("/root/asked")? && !cordoned(lab)?.contains(&"host-1".into()))
+    })?;
     assert!(deaths >= 5, "{deaths}");
     restart_controller(lab)?;
     wait_until_settled(lab, "worker")?;
