@@ -28,6 +28,19 @@ pub struct Controller {
     name: String,
 }
 
+pub struct RunningCommand(Daemon);
+
+impl RunningCommand {
+    pub fn wait_for_output(&self, words: &str) -> Result<()> {
+        let has_printed = || self.0.check().map(|()| self.0.log().contains(words));
+        wait_until(&format!("drover to print {words:?}"), PATIENCE, has_printed)
+    }
+
+    pub fn kill(self) -> Result<()> {
+        self.0.kill()
+    }
+}
+
 impl Lab {
     /// The `drover` of this build, or the one that `DROVER_LAB_PROGRAM` or [`Self::use_installed_drover`] names.
     pub fn drover_command(&self) -> Result<Command> {
@@ -57,6 +70,12 @@ impl Lab {
     /// Runs a `drover` command that may fail.
     pub fn drover_output(&self, arguments: &[&str]) -> Result<Output> {
         self.drover_command()?.args(arguments).output_with(&[])
+    }
+
+    /// Starts a `drover` command that does not end by itself. It ends with the lab at the latest.
+    pub fn start_drover_command(&self, arguments: &[&str]) -> Result<RunningCommand> {
+        let daemon = self.daemon("drover-command");
+        daemon.start(self.drover_command()?.args(arguments)).map(|()| RunningCommand(daemon))
     }
 
     /// Installs drover without its Deployment. Where hosts can run, also applies the lab's FleetConfig, and

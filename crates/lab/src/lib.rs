@@ -42,7 +42,7 @@ pub use bmc::BmcFault;
 pub use caller::{Answer, Caller};
 pub use cloud::{CloudCall, CloudFault, CloudOperation, LabCloud, LabMachine, Machines};
 pub use control_plane::ApiServer;
-pub use drover::Controller;
+pub use drover::{Controller, RunningCommand};
 pub use drover_api::cloud::CloudKind;
 pub use host::{Account, Host, HostSpec, PASSWORD};
 pub use kubectl::{Kubectl, condition, is_ready};

@@ -152,9 +152,9 @@ fn check_upgrade(lab: &Lab) -> Result<()> {
     rolled?;
     assert!(requests? >= 10);
     assert!(boots(lab)?.iter().zip(before).all(|(now, before)| *now != before));
-    for node in lab.kubectl().list("nodes")? {
+    let is_back = |node: &Value| node["spec"]["taints"].is_null() && node["spec"]["unschedulable"].is_null();
+    for node in lab.kubectl().wait_for_list("nodes", |nodes| nodes.iter().all(is_back))? {
         assert!(text(&node["status"]["nodeInfo"]["kubeletVersion"]).starts_with("v1.34"));
-        assert!(node["spec"]["taints"].is_null() && node["spec"]["unschedulable"].is_null(), "{node}");
     }
     assert_eq!(generation()?, untouched);
     Ok(())
@@ -218,7 +218,9 @@ fn check_rollback(lab: &Lab) -> Result<()> {
     let files = "cat /etc/drover/kubelet.yaml /etc/systemd/system/kubelet.service.d/*";
     let before = host.run(files)?;
     patch_group(lab, &json!({"disruptions": null, "kubelet": {"rootDir": "/proc/kubelet"}}))?;
-    wait_on(&host, "grep -q /proc/kubelet /etc/systemd/system/kubelet.service.d/*")?;
+    // The file is there for three seconds, so the host itself looks for it.
+    let look = "until grep -q /proc/kubelet /etc/systemd/system/kubelet.service.d/*; do sleep 0.1; done";
+    host.run(&format!("timeout {} sh -c '{look}'", PATIENCE.as_secs()))?;
     host.partition()?;
     wait_until("the rollback", PATIENCE, || Ok(host.run(files).is_ok_and(|now| now == before)))?;
     host.heal()?;

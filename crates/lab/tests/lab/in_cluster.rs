@@ -11,13 +11,16 @@ use drover_lab::manifests::{fleet_config, registry_login, script, ssh_credential
 use drover_lab::{Account, IMAGE, Lab, Mode, helm, is_ready, test_with_bare_cluster, test_with_hosts};
 use serde_json::{Value, json};
 
-use crate::rollouts::{roll_out, wait_until_settled};
+use crate::rollouts::{roll_out, wait_on, wait_until_settled};
 use crate::support::{text, wait_until_serving};
 
 const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../charts/drover");
 const CONTROLLERS: &str = "--namespace=drover-system pods --selector=app.kubernetes.io/name=drover-controller";
 const TAKE_OVER: [&str; 3] = ["install", "--take-ownership", "--server-side=false"];
-const REBOOTS_ONCE: &str = "[[ -e /root/patched ]] || { touch /root/patched; bb-flag-set reboot; }";
+/// Its second run keeps the update open until the test has killed the leader.
+const REBOOTS_ONCE: &str = "
+    if [[ -e /root/patched ]]; then until [[ -e /root/go ]]; do sleep 0.2; done; fi
+    [[ -e /root/patched ]] || { touch /root/patched; bb-flag-set reboot; }";
 
 #[test]
 fn helm_installs_a_controller_that_drains_its_own_node_survives_a_kill_and_leaves_no_mark() -> Result<()> {
@@ -146,7 +149,8 @@ fn check_rollout_with_killed_leader(lab: &Lab) -> Result<()> {
         interrupted = text(&operations.iter().find(is_under_way).context("no update is open")?["metadata"]["name"]);
         kubectl.wait_for("gate default", |gate| gate["spec"]["leader"]["epoch"] != epoch)?;
         // Not eprintln!, whose output the test harness hides for a test that passes.
-        Ok(writeln!(io::stderr(), "The killed leader was replaced after {:.1?}", killed_at.elapsed())?)
+        writeln!(io::stderr(), "The killed leader was replaced after {:.1?}", killed_at.elapsed())?;
+        wait_on(&lab.host(2), "touch /root/go")
     })?;
 
     kubectl.wait_for(&format!("operation {interrupted}"), |it| it["status"]["phase"] == "Succeeded")?;

@@ -10,7 +10,7 @@ use drover_lab::{CloudKind, IMAGE, Lab, Machines, test_with_hosts};
 use serde_json::{Value, json};
 
 use crate::rollouts::{require_approval, wait_until_settled};
-use crate::support::{join_workers, start_drover, text};
+use crate::support::{join_workers, text};
 
 const STANDBY: &str = "controller-2";
 const MANUAL: &str = "../docs/monitoring.md";
@@ -60,7 +60,9 @@ fn every_alert_fires_and_rests_under_promtool_and_has_a_runbook() -> Result<()> 
 #[test]
 fn prometheus_follows_a_cluster_through_its_troubles_and_fills_every_panel() -> Result<()> {
     test_with_hosts(2, |lab| {
-        start_drover(lab)?;
+        lab.install_drover()?;
+        // The standby is not to take over before the alert for a missing leader has been seen.
+        lab.controller().start(&["--lease-seconds", "600"])?;
         let prometheus = &start(lab)?;
         check_node_resources(lab, prometheus)?;
         check_rollouts(lab, prometheus)?;

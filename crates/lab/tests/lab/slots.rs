@@ -1,10 +1,8 @@
 //! A slot is given to one node at a time, outlasts the controller, and is freed only by what frees its node.
 
 use std::collections::BTreeSet;
-use std::io::{BufRead, BufReader};
-use std::process::Stdio;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use drover_lab::manifests::script;
 use drover_lab::{IMAGE, Lab, PATIENCE, is_ready, test_with_hosts, wait_until};
 use serde_json::{Value, json};
@@ -36,10 +34,8 @@ fn check_approving_all(lab: &Lab) -> Result<()> {
     assert!(lab.drover(&["explain", "group", "worker"])?.contains("drover approve host-1"));
     let pod = text(&lab.kubectl().list("pods")?[0]["metadata"]["name"]);
     assert!(lab.drover(&["explain", "pod", &pod])?.contains("waits for approval"));
-    let mut watch = lab.drover_command()?.args(["status", "--watch"]).stdout(Stdio::piped()).spawn()?;
-    let mut shown =
-        BufReader::new(watch.stdout.take().context("the watch has no output")?).lines().map_while(Result::ok);
-    shown.next();
+    let watch = lab.start_drover_command(&["status", "--watch"])?;
+    watch.wait_for_output("host-3")?;
 
     let nodes = lab.record("/api/v1/nodes")?;
     lab.controller().kill()?;
@@ -54,9 +50,8 @@ fn check_approving_all(lab: &Lab) -> Result<()> {
     restart_controller(lab)?;
     wait_until_settled(lab, "worker")?;
     wait_until("the last cordon to be lifted", PATIENCE, || Ok(cordoned(lab)?.is_empty()))?;
-    assert!(shown.any(|line| line.ends_with("NodeGroup worker: 3 of 3 up to date, 3 Ready")));
+    watch.wait_for_output("NodeGroup worker: 3 of 3 up to date, 3 Ready")?;
     watch.kill()?;
-    watch.wait()?;
 
     let (mut out, mut ever_out) = (BTreeSet::new(), BTreeSet::new());
     for node in nodes.versions()? {
