@@ -72,9 +72,10 @@ fn cleanup<'a>(view: &View<'a>, operation: &Operation, machine: &Machine<'a>) ->
                 let is_untouched = machine.host.is_some_and(|it| it.spec.identity.keeps_kubelet && it.status.is_none());
                 Cleanup::Over(left.or(is_untouched.then(|| Why::NoAgent.reason())))
             }
-            Some(ClaimStep::Clean) => Cleanup::Going(
-                status.retry.as_ref().map_or(Why::Cleaning, |retry| Why::Reported(retry.failure.clone())),
-            ),
+            Some(ClaimStep::Clean) => {
+                let failure = status.retry.as_ref().map(|retry| Why::Reported(retry.failure.clone()));
+                Cleanup::Going(failure.or_else(|| health::failed_write(view, machine.name)).unwrap_or(Why::Cleaning))
+            }
             _ => Cleanup::Going(Why::Cleaning),
         };
     }

@@ -56,7 +56,8 @@ impl<'a> Turn<'_, 'a> {
         }
         let join_id = self.status.claim.as_ref()?.join_id.clone();
         // A join from an earlier leader may land after the clean-up, and only its Host can turn it away.
-        let attempt = match machine.host.is_none_or(Host::refuses_joins) {
+        // None is still on its way at the time-out, so a mark that cannot be stored holds the clean-up no longer.
+        let attempt = match is_overdue || machine.host.is_none_or(Host::refuses_joins) {
             true => self.ssh("clean", SshWork::Clean { join_id }),
             false => health::failed_write(self.view, machine.name).map_or(Attempt::Pending, Attempt::Blocked),
         };
