@@ -9,6 +9,7 @@ pub mod ssh;
 mod act;
 mod backoff;
 mod call;
+mod client;
 mod definition;
 mod election;
 mod lease_history;
@@ -26,12 +27,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use kube::{Client, Config};
+use kube::Config;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 use tracing::{info, warn};
 
+use client::connect;
 use election::Election;
 use metrics::Metrics;
 use own_thread::OwnThread;
@@ -115,8 +117,4 @@ async fn serve_terms(
         warn!("no longer leading: {cause}");
         tokio::time::sleep(PAUSE_BETWEEN_TERMS).await;
     }
-}
-
-fn connect(config: &Config) -> anyhow::Result<Client> {
-    Client::try_from(config.clone()).context("cannot make a client for the API server")
 }

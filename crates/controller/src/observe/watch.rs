@@ -8,11 +8,12 @@ use std::time::Duration;
 use drover_planner::Event;
 use drover_planner::object::{Kind, Object};
 use futures::AsyncBufRead;
+use futures::future::try_join;
 use http::header::{CONNECTION, HeaderValue};
 use kube::Client;
 use kube::api::{ListParams, WatchParams};
 use kube::core::{Request, Status};
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, oneshot};
 use tokio::time::timeout;
 use tracing::warn;
 
@@ -123,34 +124,57 @@ impl Watch {
     /// Returns the version to watch from. It names none, since a lagging cache could miss what the last leader wrote.
     async fn list(&self, feed: &Feed) -> Result<String, Break> {
         self.send(Event::Listing(self.kind)).await?;
-        let (field_selector, label_selector) = (self.fields.clone(), self.labels.clone());
-        let mut params = ListParams { field_selector, label_selector, limit: Some(PAGE_SIZE), ..ListParams::default() };
+        let mut page = timeout(PAGE_DEADLINE, self.open_page(feed, None)).await.map_err(|_| Break::TimedOut)??;
         loop {
-            let mut request = match feed.is_metadata_only {
-                true => feed.request.list_metadata(&params),
-                false => feed.request.list(&params),
+            // Built-in kinds name the next page before their items, so the server makes it while this one is decoded.
+            let (announce, next_page) = oneshot::channel();
+            let next = async {
+                let Ok(token) = next_page.await else { return Ok(None) };
+                Ok(Some(self.open_page(feed, Some(token)).await?))
             };
-            if let (Ok(request), Some(_)) = (&mut request, &params.continue_token) {
-                // A connection that has carried a long list would keep its half-megabyte buffer for as long as it is used.
-                request.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
-            }
-            let page = async { self.read_page(&feed.decode, &mut open(feed, request, Duration::ZERO).await?).await };
-            let end = timeout(PAGE_DEADLINE, page).await.map_err(|_| Break::TimedOut)??;
-            if end.next_page.is_empty() {
+            let both = try_join(self.read_page(&feed.decode, &mut page, announce), next);
+            let (version, next) = timeout(PAGE_DEADLINE, both).await.map_err(|_| Break::TimedOut)??;
+            let Some(next) = next else {
                 self.send(Event::Listed(self.kind)).await?;
-                return Ok(end.resource_version);
-            }
-            params.continue_token = Some(end.next_page);
+                return Ok(version);
+            };
+            page = next;
         }
     }
 
-    async fn read_page(&self, decode: &Decode, page: &mut Answer) -> Result<Position, Break> {
-        let (mut end, mut has_items) = (Position::default(), false);
+    async fn open_page(&self, feed: &Feed, continue_token: Option<String>) -> Result<Answer, Break> {
+        let (field_selector, label_selector, limit) = (self.fields.clone(), self.labels.clone(), Some(PAGE_SIZE));
+        let params = ListParams { field_selector, label_selector, limit, continue_token, ..ListParams::default() };
+        let mut request = match feed.is_metadata_only {
+            true => feed.request.list_metadata(&params),
+            false => feed.request.list(&params),
+        };
+        if let (Ok(request), Some(_)) = (&mut request, &params.continue_token) {
+            // A connection that has carried a long list would keep its half-megabyte buffer for as long as it is used.
+            request.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+        }
+        Ok(open(feed, request, Duration::ZERO).await?)
+    }
+
+    /// Returns the list's version. If another page follows, its token is announced as soon as it is read.
+    async fn read_page(
+        &self,
+        decode: &Decode,
+        page: &mut Answer,
+        announce: oneshot::Sender<String>,
+    ) -> Result<String, Break> {
+        let (mut version, mut has_items, mut announce) = (String::new(), false, Some(announce));
         page.expect(b'{').await?;
         while let Some(key) = page.key().await? {
             has_items |= key == "items";
             match key.as_str() {
-                "metadata" => end = page.value().await?.0,
+                "metadata" => {
+                    let Position { resource_version, next_page, .. } = page.value().await?.0;
+                    version = resource_version;
+                    if let Some(announce) = announce.take_if(|_| !next_page.is_empty()) {
+                        announce.send(next_page).map_err(|_| Closed)?;
+                    }
+                }
                 "items" if page.skip(b'[').await? => {
                     while page.has_member(b']').await? {
                         let (Header { metadata }, text) = page.value().await?;
@@ -161,8 +185,8 @@ impl Watch {
             }
         }
         // Reading to the end frees the connection. Any other answer must not pass for an empty list.
-        let is_whole = page.peek().await?.is_none() && has_items && !end.resource_version.is_empty();
-        if is_whole { Ok(end) } else { Err(malformed("it is no list").into()) }
+        let is_whole = page.peek().await?.is_none() && has_items && !version.is_empty();
+        if is_whole { Ok(version) } else { Err(malformed("it is no list").into()) }
     }
 
     /// Until the server ends the watch.

@@ -17,9 +17,9 @@ async fn read(text: &str, piece: usize, is_list: bool) -> (Vec<String>, Result<S
     });
     let body = BufReader::with_capacity(piece, Cursor::new(text.to_owned()));
     let (watch, mut answer) = (Watch::new(Kind::Pod, sender), Answer::new(Box::pin(body), Duration::ZERO));
-    let mut version = String::new();
+    let (mut version, (announce, mut next_page)) = (String::new(), oneshot::channel());
     let outcome = match is_list {
-        true => watch.read_page(&decode, &mut answer).await.map(|end| end.resource_version + &end.next_page),
+        true => watch.read_page(&decode, &mut answer, announce).await,
         false => watch.read_events(&decode, &mut answer, &mut version).await.map(|()| version),
     };
     let events = std::iter::from_fn(|| receiver.try_recv().ok()).map(|event| match event {
@@ -28,7 +28,7 @@ async fn read(text: &str, piece: usize, is_list: bool) -> (Vec<String>, Result<S
         other => panic!("{other:?}"),
     });
     let code = |cause| if let Break::Failed(kube::Error::Api(status)) = cause { status.code } else { 0 };
-    (events.collect(), outcome.map_err(code))
+    (events.collect(), outcome.map(|version| version + &next_page.try_recv().unwrap_or_default()).map_err(code))
 }
 
 #[tokio::test]
