@@ -1,13 +1,14 @@
 //! etcd is put back to a copy of its data, while the controller, the hosts and the cloud run on.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use drover_lab::manifests::cloud_group;
-use drover_lab::{CloudKind, CloudOperation, Machines, PATIENCE, is_ready, test_with_hosts, wait_until};
+use drover_lab::{CloudKind, CloudOperation, Lab, Machines, PATIENCE, is_ready, test_with_hosts, wait_until};
+use jiff::Timestamp;
 use serde_json::json;
 
 use crate::clouds::{count_calls, only_machine, resize};
 use crate::rollouts::{service_starts, wait_on, wait_until_settled};
-use crate::support::{join_workers, start_drover, wait_for_status_to_show};
+use crate::support::{join_workers, start_drover, text, wait_for_status_to_show};
 use crate::users::{new_key, user};
 
 #[test]
@@ -37,8 +38,7 @@ fn a_restore_of_etcd_deletes_no_machine_and_brings_no_user_back() -> Result<()> 
         let unrecorded = format!("MachineUnrecorded: machine {} has no Instance", machine.name);
         let differences = ["NodeUser ann: UserWouldReturn", "until the resume: host-1", "AccessWouldEnd", &unrecorded];
         differences.iter().try_for_each(|words| wait_for_status_to_show(lab, words))?;
-        let pause = kubectl.get("gate default")?["spec"]["pause"].to_string();
-        assert!(pause.contains("Lease has gone back"), "{pause}");
+        check_pause(lab)?;
         let asked = lab.drover_output(&["resume"])?;
         let shown = String::from_utf8_lossy(&asked.stderr);
         assert!(!asked.status.success() && differences.iter().all(|words| shown.contains(words)), "{shown}");
@@ -66,4 +66,17 @@ fn a_restore_of_etcd_deletes_no_machine_and_brings_no_user_back() -> Result<()> 
         assert_eq!(service_starts(&host)?, starts);
         host.run("id cy; ! id ann").map(drop)
     })
+}
+
+/// The Lease shows the restore, and is the pause's reason unless a host or the cloud has shown it sooner.
+fn check_pause(lab: &Lab) -> Result<()> {
+    const SIGN: &str = "Lease has gone back";
+    wait_until("the Lease to show the restore", PATIENCE, || Ok(lab.controller().log().contains(SIGN)))?;
+    let log = lab.controller().log();
+    let seen = log.lines().find(|line| line.contains(SIGN)).and_then(|line| line.split(' ').next());
+    let seen: Timestamp = seen.context("the log has no times")?.parse()?;
+    let pause = lab.kubectl().get("gate default")?["spec"]["pause"].take();
+    let (reason, at) = (text(&pause["reason"]), text(&pause["at"]).parse::<Timestamp>()?);
+    assert!(reason.contains("a restore of etcd") && (reason.contains(SIGN) || at <= seen), "{pause}");
+    Ok(())
 }
