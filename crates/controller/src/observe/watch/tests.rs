@@ -1,5 +1,8 @@
+use std::convert::Infallible;
+
 use drover_planner::object::Pod;
 use futures::io::{BufReader, Cursor};
+use kube::client::Body;
 
 use super::*;
 
@@ -7,14 +10,29 @@ const GOOD: &str =
     r#"{"metadata": {"namespace": "shop", "name": "web", "resourceVersion": "5"}, "x": ["}\"]", -1.5e+3]}"#;
 const BAD: &str = r#"{"metadata": {"namespace": "shop", "name": "bad", "resourceVersion": "6"}}"#;
 
+fn decode(at: &Position, text: &str) -> serde_json::Result<Option<Object>> {
+    let has_all = serde_json::from_str::<serde_json::Value>(text)?["x"][1] == -1500.0;
+    let pod = Pod { name: at.name.clone(), ..Pod::default() };
+    if has_all { Ok(Some(pod.into())) } else { Err(serde::de::Error::custom("no x")) }
+}
+
+fn told(mut receiver: mpsc::Receiver<Event>) -> Vec<String> {
+    let events = std::iter::from_fn(|| receiver.try_recv().ok()).map(|event| match event {
+        Event::Seen(object) => format!("+{}", object.name()),
+        Event::Gone(_, name) => format!("-{name}"),
+        Event::Listing(_) => "begun".into(),
+        Event::Listed(_) => "whole".into(),
+    });
+    events.collect()
+}
+
+fn code(cause: Break) -> u16 {
+    if let Break::Failed(kube::Error::Api(status)) = cause { status.code } else { 0 }
+}
+
 /// What the watch makes of `text` when it arrives in pieces of this size: the events, and the version or a status code.
 async fn read(text: &str, piece: usize, is_list: bool) -> (Vec<String>, Result<String, u16>) {
-    let (sender, mut receiver) = mpsc::channel(16);
-    let decode: Decode = Box::new(|at, text| {
-        let has_all = serde_json::from_str::<serde_json::Value>(text)?["x"][1] == -1500.0;
-        let pod = Pod { name: at.name.clone(), ..Pod::default() };
-        if has_all { Ok(Some(pod.into())) } else { Err(serde::de::Error::custom("no x")) }
-    });
+    let ((sender, receiver), decode): (_, Decode) = (mpsc::channel(16), Box::new(decode));
     let body = BufReader::with_capacity(piece, Cursor::new(text.to_owned()));
     let (watch, mut answer) = (Watch::new(Kind::Pod, sender), Answer::new(Box::pin(body), Duration::ZERO));
     let (mut version, (announce, mut next_page)) = (String::new(), oneshot::channel());
@@ -22,13 +40,57 @@ async fn read(text: &str, piece: usize, is_list: bool) -> (Vec<String>, Result<S
         true => watch.read_page(&decode, &mut answer, announce).await,
         false => watch.read_events(&decode, &mut answer, &mut version).await.map(|()| version),
     };
-    let events = std::iter::from_fn(|| receiver.try_recv().ok()).map(|event| match event {
-        Event::Seen(object) => format!("+{}", object.name()),
-        Event::Gone(_, name) => format!("-{name}"),
-        other => panic!("{other:?}"),
+    (told(receiver), outcome.map(|version| version + &next_page.try_recv().unwrap_or_default()).map_err(code))
+}
+
+/// One pod, and the number of the next page: before the items as for built-in kinds, or after them as for custom ones.
+fn page_with(pod: &str, next: &str, is_built_in: bool) -> String {
+    let metadata = format!(r#""metadata": {{"resourceVersion": "9", "continue": "{next}"}}"#);
+    let items = format!(r#""items": [{}]"#, GOOD.replace("web", pod));
+    if is_built_in { format!("{{{metadata}, {items}}}") } else { format!("{{{items}, {metadata}}}") }
+}
+
+/// Lists from a server that has these pages, and takes the token of any other for expired.
+async fn list(pages: Vec<String>) -> (Vec<String>, Result<String, u16>) {
+    let server = tower::service_fn(move |request: http::Request<Body>| {
+        let token = request.uri().query().unwrap().split('&').find_map(|pair| pair.strip_prefix("continue="));
+        let (code, text) = match pages.get(token.map_or(0, |number| number.parse().unwrap())) {
+            Some(page) => (200, page.as_str()),
+            None => (410, r#"{"kind": "Status", "status": "Failure", "code": 410}"#),
+        };
+        let answer = http::Response::builder().status(code).body(Body::from(text.as_bytes().to_vec()));
+        std::future::ready(Ok::<_, Infallible>(answer.unwrap()))
     });
-    let code = |cause| if let Break::Failed(kube::Error::Api(status)) = cause { status.code } else { 0 };
-    (events.collect(), outcome.map(|version| version + &next_page.try_recv().unwrap_or_default()).map_err(code))
+    let (client, request) = (Client::new(server, "default"), Request::new("/api/v1/pods"));
+    let (sender, receiver) = mpsc::channel(16);
+    let feed = Feed { client, request, is_metadata_only: false, decode: Box::new(decode) };
+    let outcome = Watch::new(Kind::Pod, sender).list(&feed).await;
+    (told(receiver), outcome.map_err(code))
+}
+
+#[tokio::test]
+async fn a_list_is_whole_after_its_last_page() {
+    for is_built_in in [true, false] {
+        let pages = [("a", "1"), ("b", "2"), ("c", "")].map(|(pod, next)| page_with(pod, next, is_built_in));
+        let (events, version) = list(pages.into()).await;
+        assert_eq!((events.join(" "), version), ("begun +a +b +c whole".into(), Ok("9".into())));
+    }
+}
+
+#[tokio::test]
+async fn a_list_with_a_page_that_is_cut_or_expired_is_never_whole() {
+    for is_built_in in [true, false] {
+        let pages = [("a", "1"), ("b", "2"), ("c", "")].map(|(pod, next)| page_with(pod, next, is_built_in));
+        for faulty in 0..pages.len() {
+            let mut cut = pages.to_vec();
+            cut[faulty].pop();
+            for (served, code) in [(cut, 0), (pages[..faulty].to_vec(), 410)] {
+                let (events, version) = list(served).await;
+                assert_eq!(version, Err(code), "page {faulty}");
+                assert!(!events.contains(&"whole".into()), "page {faulty}: {events:?}");
+            }
+        }
+    }
 }
 
 #[tokio::test]
