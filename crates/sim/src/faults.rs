@@ -1,5 +1,7 @@
 //! What goes wrong between the planner and the cluster.
 
+use drover_planner::action::{Effect, Target};
+use drover_planner::object::Kind;
 use jiff::SignedDuration;
 
 use crate::rng::Rng;
@@ -18,6 +20,8 @@ pub struct Faults {
     /// Before an action is carried out, before its reply arrives, and for the work of an SSH task.
     pub action_delay: SignedDuration,
     pub failed_writes: usize,
+    /// Every write of the controller to this kind is refused, as by somebody's webhook.
+    pub refused_kind: Option<Kind>,
     pub lost_replies: usize,
     pub cut_connections: usize,
     pub throttled_calls: usize,
@@ -65,5 +69,9 @@ impl Faults {
             late_calls: up_to(15),
             ..Self::default()
         }
+    }
+
+    pub(crate) fn refuses(&self, effect: &Effect) -> bool {
+        self.refused_kind.is_some_and(|refused| matches!(effect.target(), Target::Object(kind, _) if kind == refused))
     }
 }

@@ -213,6 +213,8 @@ impl Sim {
             Outcome::Failed(cut())
         } else if !is_allowed {
             Outcome::Stale
+        } else if self.faults.refuses(&action.effect) {
+            Outcome::Failed(Reason::new("Forbidden", "a webhook denied the request"))
         } else if let Effect::Ssh(task) = &action.effect {
             let task = task.clone();
             self.note(|| format!("{} connects: {}", leader.identity, summary(&action.effect)));

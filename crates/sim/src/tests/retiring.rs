@@ -182,6 +182,39 @@ fn a_host_is_not_cleaned_until_its_volumes_are_released() {
     assert_eq!(sim.cluster.open_operations().count(), 0);
 }
 
+/// Its Host cannot be marked as leaving.
+fn retiring_behind_a_webhook() -> Sim {
+    let mut sim = joined(1);
+    sim.faults.refused_kind = Some(Kind::Host);
+    sim.scale(0);
+    assert_eq!(sim.progress("host-1").0, Phase::Cleaning);
+    assert_says(&sim.progress("host-1").1, "Forbidden", "webhook");
+    assert!(sim.server("host-1").join_id().is_some());
+    sim
+}
+
+#[test]
+fn a_clean_up_waits_until_its_host_refuses_joins() {
+    let mut sim = retiring_behind_a_webhook();
+    sim.faults.refused_kind = None;
+    sim.wait(20);
+    assert!(sim.server("host-1").join_id().is_none());
+    check::at_rest(&sim.cluster).unwrap();
+}
+
+#[test]
+fn a_host_that_cannot_be_marked_is_cleaned_at_the_time_out() {
+    let mut sim = retiring_behind_a_webhook();
+    sim.wait(600);
+    assert!(sim.server("host-1").join_id().is_none() && sim.nodes().is_empty());
+    assert_eq!(sim.progress("host-1").0, Phase::Removing);
+    assert_says(&sim.progress("host-1").1, "Forbidden", "webhook");
+    sim.faults.refused_kind = None;
+    sim.wait(35);
+    assert!(sim.cluster.instance("host-1").unwrap().status.as_ref().unwrap().leftover.is_none());
+    check::at_rest(&sim.cluster).unwrap();
+}
+
 #[test]
 fn a_set_aside_host_that_is_a_ready_node_again_is_not_cleaned_by_reuse() {
     let mut sim = pool(0);
