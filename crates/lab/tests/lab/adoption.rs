@@ -64,7 +64,8 @@ fn observe(lab: &Lab, host: &Host, image: &str) -> Result<()> {
         condition(group, "Observing").is_some_and(|it| text(&it["message"]).contains("label tier=web"))
     })?;
     assert_eq!((&group["status"]["nodes"], &group["status"]["ready"]), (&json!(1), &json!(1)));
-    assert!(lab.drover(&["explain", "node", "host-1"])?.contains("only observes it"));
+    let explained = lab.drover(&["explain", "node", "host-1"])?;
+    assert!(explained.contains("only observes it") && explained.contains("because it is only observed"), "{explained}");
     assert!(lab.controller().metrics()?.contains("d8_node_group_ready{node_group_name=\"worker\"} 1"));
     assert_eq!(lab.drover(&["adopt", "--yes"])?, "");
 

@@ -45,7 +45,9 @@ impl Ladder {
         let switches = switches.inspect_err(|error| terminal::warning(error)).ok().flatten();
         let gate = cluster::list::<Gate>(client).await?.pop().map(|gate| gate.spec).unwrap_or_default();
         let is_marked = gate.pause.is_some() || gate.holds.contains_key(&name) || gate.excused.contains_key(&name);
-        let exemption = node.repair_exemption(group.is_some(), conduct.repair.covers(host));
+        let observed =
+            (node.group().is_none() && report.observed_nodes.contains_key(&name)).then_some("it is only observed");
+        let exemption = observed.or(node.repair_exemption(group.is_some(), conduct.repair.covers(host)));
         let exemption = exemption.or(is_marked.then_some("it is paused, held or excused")).map(String::from);
         let is_made_by_drover = host.is_some_and(|host| host.spec.identity.machine.is_some());
         let is_in_cloud =
