@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
 use crate::network::CONTROL_ADDRESS;
@@ -14,6 +14,8 @@ use crate::{Host, Lab, PATIENCE, assets, wait_until};
 
 /// Between scrapes, between evaluations, and between the points of a range.
 const PERIOD: &str = "500ms";
+/// Shorter, so that a range query steps over no sample.
+const STEP: &str = "200ms";
 const PROMETHEUS_PORT: u16 = 9091;
 const EXPORTER_PORT: u16 = 9100;
 
@@ -96,9 +98,10 @@ impl Prometheus {
 
     /// The result of a query over all the time since it started, as a panel would get it.
     pub fn history(&self, query: &str) -> Result<Vec<Value>> {
-        let (start, end) = (self.started_at.to_string(), Timestamp::now().to_string());
+        // Ending now, its last step could come before the newest sample.
+        let (start, end) = (self.started_at.to_string(), (Timestamp::now() + SignedDuration::from_secs(1)).to_string());
         let mut data =
-            self.get("query_range", &[("query", query), ("start", &start), ("end", &end), ("step", PERIOD)])?;
+            self.get("query_range", &[("query", query), ("start", &start), ("end", &end), ("step", STEP)])?;
         Ok(serde_json::from_value(data["result"].take())?)
     }
 

@@ -6,8 +6,8 @@ use drover_lab::{Account, Controller, Lab, PATIENCE, test_with_hosts, wait_until
 use serde_json::{Value, json};
 
 use crate::support::{
-    check_clean, join_workers, pod_identities, run_web, start_controller, start_drover, wait_for_status_to_show,
-    wait_until_serving,
+    check_clean, join_workers, pod_identities, run_web, start_controller, start_drover, wait_for_metric,
+    wait_for_status_to_show, wait_until_serving,
 };
 
 const DEFINITIONS: &str = "customresourcedefinitions --selector=app.kubernetes.io/managed-by=drover";
@@ -43,7 +43,7 @@ fn deleting_all_manifests_or_the_definitions_disturbs_no_pod() -> Result<()> {
         let all = json!({"apiVersion": "v1", "kind": "List", "items": manifests});
         kubectl.run_with_input(&["delete", "--filename=-", "--timeout=2m"], &all.to_string())?;
         wait_for_status_to_show(lab, "keep running unmanaged")?;
-        assert!(lab.controller().metrics()?.contains("d8_unmanaged_nodes_on_cluster{node=\"host-1\"} 1"));
+        wait_for_metric(lab, "d8_unmanaged_nodes_on_cluster{node=\"host-1\"} 1")?;
         apply_again()?;
 
         lab.controller().kill()?;

@@ -8,7 +8,7 @@ use drover_lab::{
 use serde_json::{Value, json};
 
 use crate::rollouts::{target, wait_on};
-use crate::support::{pod_identities, run_web, start_drover, text};
+use crate::support::{pod_identities, run_web, start_drover, text, wait_for_metric};
 use crate::users::{as_ann, new_key, user};
 
 const KUBEADMS_FILES: &str =
@@ -66,7 +66,7 @@ fn observe(lab: &Lab, host: &Host, image: &str) -> Result<()> {
     assert_eq!((&group["status"]["nodes"], &group["status"]["ready"]), (&json!(1), &json!(1)));
     let explained = lab.drover(&["explain", "node", "host-1"])?;
     assert!(explained.contains("only observes it") && explained.contains("because it is only observed"), "{explained}");
-    assert!(lab.controller().metrics()?.contains("d8_node_group_ready{node_group_name=\"worker\"} 1"));
+    wait_for_metric(lab, "d8_node_group_ready{node_group_name=\"worker\"} 1")?;
     assert_eq!(lab.drover(&["adopt", "--yes"])?, "");
 
     assert_eq!(metadata_and_spec(lab)?, before);

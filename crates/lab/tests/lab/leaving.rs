@@ -65,6 +65,8 @@ fn a_lower_count_frees_a_host_that_then_joins_another_group() -> Result<()> {
         check_clean(&lab.host(1))?;
         assert!(kubectl.find("node host-1")?.is_none());
 
+        // Either group would take the host again the moment that it is free.
+        set_count(lab, "system", 0)?;
         set_count(lab, "worker", 0)?;
         lab.drover(&["retire", "host-2", "--yes"])?;
         check_clean(&lab.host(2))

@@ -189,8 +189,8 @@ fn check_storm(lab: &Lab, prometheus: &Prometheus) -> Result<()> {
     }
     prometheus.wait_for(r#"drover_frozen_nodes{node_group_name="rack"}"#, 4.0)?;
     prometheus.wait_for(r#"drover_node_problems{node_group_name="edge", problem="Unreachable"}"#, 1.0)?;
-    assert_eq!(prometheus.values(&panel_query("Not Ready")?)?, [4.0]);
-    Ok(())
+    // The panel reads a recording rule, which is a step behind the scrape.
+    prometheus.wait_for(&panel_query("Not Ready")?, 4.0)
 }
 
 /// By now the leader has a series of each metric, and the manual must list just those.

@@ -7,7 +7,7 @@ use drover_lab::manifests::{policy, static_group, static_instance};
 use drover_lab::{IMAGE, Lab, PATIENCE, test_with_hosts, wait_until};
 use serde_json::{Value, json};
 
-use crate::support::{start_drover, text, wait_for_status_to_show, wait_until_serving};
+use crate::support::{start_drover, text, wait_for_metric, wait_for_status_to_show, wait_until_serving};
 
 /// Name, priority, and in Mi: request, limit and use. Neither name, class, priority nor use alone gives their order.
 const PODS: [(&str, i32, u32, u32, u32); 7] = [
@@ -105,7 +105,7 @@ fn check_order(lab: &Lab, number: u8) -> Result<()> {
         Ok(evicted.len() == PODS.len())
     })?;
     assert_eq!(Vec::from_iter(ranked.iter().map(|pod| text(&pod["name"]))), evicted);
-    wait_until(&counted, PATIENCE, || Ok(lab.controller().metrics()?.contains(&counted)))?;
+    wait_for_metric(lab, &counted)?;
     assert!(lab.drover(&["pressure", &host.name(), "--containers"])?.contains("past soft"));
     Ok(())
 }

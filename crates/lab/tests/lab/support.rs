@@ -57,6 +57,10 @@ pub fn set_count(lab: &Lab, group: &str, count: u32) -> Result<()> {
     lab.kubectl().patch(&format!("nodegroup {group}"), &json!({"spec": {"staticInstances": {"count": count}}}))
 }
 
+pub fn wait_for_metric(lab: &Lab, sample: &str) -> Result<()> {
+    wait_until(sample, PATIENCE, || Ok(lab.controller().metrics()?.contains(sample)))
+}
+
 /// Runs Deployment `web` until all its pods are ready.
 pub fn run_web(lab: &Lab, replicas: u32) -> Result<()> {
     lab.kubectl().apply_all(&[deployment("web", replicas)])?;
