@@ -4,6 +4,7 @@ use anyhow::{Context, Result, ensure};
 use drover_api::gate::{Gate, Mark};
 use drover_api::names::{CORDON_ANNOTATION, DRAINED_ANNOTATION, DRAINING_ANNOTATION, REBOOT_ANNOTATION, SINGLETON};
 use drover_api::operation::{Operation, Phase};
+use drover_api::repair::Freeze;
 use drover_api::status::time;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Node;
@@ -20,7 +21,7 @@ use crate::terminal::{self, Consent};
 
 const LONGEST_REASON: usize = 200;
 const NO_GATE: &str = "there is no Gate, because no controller has run yet; start one, and run this again";
-/// The controller seldom writes a paused Gate.
+/// The controller seldom writes a Gate that is paused or frozen.
 const MOST_CONFLICTS: usize = 10;
 /// etcd takes 1.5 MiB, and a Gate with no room left for a slot or a new leader would stop all work.
 const GATE_LIMIT_BYTES: usize = 1 << 20;
@@ -127,17 +128,27 @@ async fn end_pause(client: &Client, consent: &Consent) -> Result<Gate> {
     anyhow::bail!("nothing was changed: the Gate keeps changing; run `drover resume` again")
 }
 
+/// Returns the freezes that stay, since their cause still holds.
+async fn end_cool_down(client: &Client, mut gate: Gate) -> Result<Vec<Freeze>> {
+    let gates = Api::<Gate>::all(client.clone());
+    for _ in 0..MOST_CONFLICTS {
+        let (holding, cooling): (Vec<_>, Vec<_>) = gate.spec.freezes.into_iter().partition(|it| it.until.is_none());
+        let patch =
+            json!({"metadata": {"resourceVersion": gate.metadata.resource_version}, "spec": {"freezes": holding}});
+        let (patch, parameters) = (Patch::Merge(patch), PatchParams::default());
+        let write = gates.patch(SINGLETON, &parameters, &patch);
+        if cooling.is_empty() || call_unless(&[409], "end the cool-down", write).await?.is_some() {
+            return Ok(holding);
+        }
+        gate = call_if_present("read the Gate", gates.get(SINGLETON)).await?.context(NO_GATE)?;
+    }
+    anyhow::bail!("drover is not paused, but the cool-down goes on: the Gate keeps changing; run `drover resume` again")
+}
+
 pub async fn resume(consent: &Consent, connection: &Connection) -> Result<()> {
     let (client, _) = connection.open().await?;
     let gate = end_pause(&client, consent).await?;
-    let (holding, cooling): (Vec<_>, Vec<_>) = gate.spec.freezes.into_iter().partition(|freeze| freeze.until.is_none());
-    holding.iter().for_each(|freeze| terminal::warning(freeze.explained().message));
-    if !cooling.is_empty() {
-        let patch = Patch::Merge(
-            json!({"metadata": {"resourceVersion": gate.metadata.resource_version}, "spec": {"freezes": holding}}),
-        );
-        call("end the cool-down", Api::<Gate>::all(client).patch(SINGLETON, &PatchParams::default(), &patch)).await?;
-    }
+    end_cool_down(&client, gate).await?.iter().for_each(|freeze| terminal::warning(freeze.explained().message));
     terminal::result("drover is not paused")
 }
 
@@ -201,9 +212,37 @@ async fn withdraw_requests(client: &Client, machine: &Machine, operations: &[Ope
 
 #[cfg(test)]
 mod tests {
+    use std::sync::mpsc;
+
     use drover_api::gate::GateSpec;
+    use drover_api::status::Reason;
+    use http::StatusCode;
 
     use super::*;
+
+    #[tokio::test]
+    async fn a_cool_down_ends_past_a_write_of_the_controller_whose_new_freeze_stays() {
+        let gate = |version: &str, freezes| {
+            let mut gate = Gate::new(SINGLETON, GateSpec { freezes, ..GateSpec::default() });
+            gate.metadata.resource_version = Some(version.into());
+            gate
+        };
+        let cooling = Freeze::after_outage(Timestamp::UNIX_EPOCH);
+        let storm = Freeze::of_cluster(Reason::new("Storm", "nodes are down"));
+        let stored = json!(gate("2", vec![cooling.clone(), storm.clone()])).to_string();
+        let (accept, accepted) = mpsc::channel();
+        let server = axum::Router::new().fallback(async move |body: String| {
+            if let Ok(patch) = serde_json::from_str::<Value>(&body) {
+                if patch["metadata"]["resourceVersion"] != "2" {
+                    return (StatusCode::CONFLICT, json!({"status": "Failure", "code": 409}).to_string());
+                }
+                accept.send(patch["spec"]["freezes"].clone()).unwrap();
+            }
+            (StatusCode::OK, stored)
+        });
+        let staying = end_cool_down(&Client::new(server, "default"), gate("1", vec![cooling])).await.unwrap();
+        assert_eq!((json!(staying), Vec::from_iter(accepted.try_iter())), (json!([storm]), vec![json!([storm])]));
+    }
 
     #[test]
     fn marks_that_would_fill_the_gate_are_refused() {
