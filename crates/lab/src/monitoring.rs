@@ -90,7 +90,7 @@ impl Prometheus {
         Ok(answer["data"].take())
     }
 
-    /// The value of each series now.
+    /// The value of each series now. One slow scrape hides all of a target's series until the next.
     pub fn values(&self, query: &str) -> Result<Vec<f64>> {
         let data = self.get("query", &[("query", query)])?;
         data["result"].as_array().into_iter().flatten().map(|series| number(&series["value"])).collect()

@@ -211,8 +211,9 @@ fn hand_back(lab: &Lab, host: &Host) -> Result<()> {
     wait_on(host, "ss -Htnp dst 10.77.0.1:6443 | grep kubelet && ! systemctl is-active drover-api-balancer")?;
     wait_for_pods(lab)?;
     assert_eq!(pod_identities(lab)?, before);
-    let node = lab.kubectl().get("node host-1")?;
-    assert!(is_ready(&node) && node["spec"]["taints"].is_null() && node["spec"]["unschedulable"].is_null(), "{node}");
+    lab.kubectl().wait_for("node host-1", |node| {
+        is_ready(node) && node["spec"]["taints"].is_null() && node["spec"]["unschedulable"].is_null()
+    })?;
     let exec = || Ok(lab.kubectl().run(&["exec", "deployment/web", "--", "true"]).is_ok());
     wait_until("kubectl exec to work", PATIENCE, exec)
 }

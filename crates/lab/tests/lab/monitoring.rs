@@ -86,7 +86,7 @@ fn start(lab: &Lab) -> Result<Prometheus> {
     lab.kubectl().apply_all(&cloud)?;
     join_workers(lab, 2)?;
     prometheus.wait_for(r#"node_group_state:drover_nodes:max{node_group_name="worker", state="InService"}"#, 2.0)?;
-    assert_eq!(prometheus.values("sort(drover_leader)")?, [0.0, 1.0]);
+    prometheus.wait_for("count(drover_leader == 0) * count(drover_leader == 1)", 1.0)?;
     Ok(prometheus)
 }
 
@@ -110,10 +110,9 @@ fn check_node_resources(lab: &Lab, prometheus: &Prometheus) -> Result<()> {
 
     let sizes = lab.host(1).run("df --output=avail,size /var/lib | tail -n 1")?;
     let sizes = sizes.split_whitespace().map(str::parse).collect::<Result<Vec<f64>, _>>()?;
-    let (used, shown) = (1.0 - sizes[0] / sizes[1], prometheus.values(&panel_query("Disk used")?)?);
+    let used = 1.0 - sizes[0] / sizes[1];
     // Other tests write to the same disk meanwhile.
-    ensure!(shown.len() == 1 && (shown[0] - used).abs() < 0.02, "df says {used}, and the panel {shown:?}");
-    Ok(())
+    prometheus.wait_for(&format!("abs(({}) - {used}) < bool 0.02", panel_query("Disk used")?), 1.0)
 }
 
 fn check_rollouts(lab: &Lab, prometheus: &Prometheus) -> Result<()> {
@@ -215,9 +214,8 @@ fn check_exposition(lab: &Lab, prometheus: &Prometheus) -> Result<()> {
     let rollup = fs::read_to_string(format!("/proc/{pid}/smaps_rollup"))?;
     let kibibytes = rollup.split_whitespace().skip_while(|word| *word != "Rss:").nth(1).context("it has no Rss")?;
     let bytes = kibibytes.parse::<f64>()? * 1024.0;
-    let shown = prometheus.values("process_resident_memory_bytes and drover_leader == 1")?;
-    ensure!(shown.len() == 1 && (shown[0] / bytes - 1.0).abs() < 0.25, "it has {bytes} bytes, and says {shown:?}");
-    Ok(())
+    let shown = "process_resident_memory_bytes and drover_leader == 1";
+    prometheus.wait_for(&format!("abs(({shown}) / {bytes} - 1) < bool 0.25"), 1.0)
 }
 
 fn check_change_of_leader(lab: &Lab, prometheus: &Prometheus) -> Result<()> {
@@ -232,7 +230,7 @@ fn check_change_of_leader(lab: &Lab, prometheus: &Prometheus) -> Result<()> {
     wait_until_pending(prometheus, "DroverPaused", "")?;
     assert_eq!(prometheus.values(pending_since)?, since);
     // What the first leader saw end is not counted again.
-    assert_eq!(prometheus.values("sum(drover_operations_total{type='Update'})")?, [0.0]);
+    prometheus.wait_for("sum(drover_operations_total{type='Update'})", 0.0)?;
     lab.controller_named(STANDBY).kill()?;
     wait_until_pending(prometheus, "DroverControllerAbsent", "")
 }

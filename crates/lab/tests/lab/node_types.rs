@@ -46,7 +46,8 @@ fn check_converge(lab: &Lab, cloud: &LabCloud) -> Result<()> {
 
     converge(lab, 1, &["--yes"])?;
     let first = only_machine(cloud)?;
-    let labels = &lab.kubectl().get(&format!("node {}", first.name))?["metadata"]["labels"];
+    // A node that is down would be replaced without waiting for its stand-in.
+    let labels = &lab.kubectl().wait_for(&format!("node {}", first.name), is_ready)?["metadata"]["labels"];
     assert_eq!([&labels["node.deckhouse.io/type"], &labels[ZONE_LABEL]], ["CloudPermanent", "b"]);
     assert!(converge(lab, 1, &["--dry-run"])?.contains("match the file already"));
 

@@ -136,9 +136,10 @@ fn check_failures(lab: &Lab) -> Result<()> {
     lab.drover(&["retry", "--group", "worker"])?;
     wait_until_told(lab, "Host", "host-2", "ScriptFailed", words)?;
 
-    lab.kubectl().apply_all(&[policy("limits", &json!({"scripts": {"timeout": "2s"}}))])?;
+    // The limit also holds for the scripts that must finish, on a busy machine.
+    lab.kubectl().apply_all(&[policy("limits", &json!({"scripts": {"timeout": "10s"}}))])?;
     set_main(lab, "sleep 999 & echo $! >/root/child; echo begun; wait")?;
-    wait_until_told(lab, "Host", "host-2", "ScriptTimedOut", "killed after 2 s")?;
+    wait_until_told(lab, "Host", "host-2", "ScriptTimedOut", "100_main.sh was killed after 10 s")?;
     wait_on(&lab.host(2), "! test -e /proc/$(</root/child)")?;
     assert!(lab.drover(&["logs", "host-2"])?.contains("| begun"));
     set_main(lab, "echo '# mine' >>/etc/drover/kubelet.yaml")?;
