@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::anyhow;
 use drover_api::names;
 use drover_api::status::Reason;
+use futures::FutureExt;
 use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
@@ -17,11 +18,14 @@ use tracing::{info, warn};
 
 use crate::backoff::FailureLog;
 use crate::call::{Halt, call, timed_out};
+use crate::doubt::Doubt;
 use crate::lease_history::History;
 use crate::resource::owned;
 
 /// Shutdown must not hang on an API server that is away; the Lease then simply runs out.
 const RELEASE_DEADLINE: Duration = Duration::from_secs(2);
+/// Watches break together and return together. This gathers them, and paces the renewals while the API server is away.
+const DOUBT_DELAY: Duration = Duration::from_millis(100);
 
 #[derive(Clone)]
 pub(crate) struct Election {
@@ -126,24 +130,30 @@ impl Election {
         }
     }
 
-    /// Renews the Lease for as long as it can, and then says why it could not.
-    pub(crate) async fn keep(self, mut renewed_at: Instant) -> String {
+    /// Renews the Lease for as long as it can, and then says why it could not. In doubt, it renews ahead of time.
+    pub(crate) async fn keep(self, mut renewed_at: Instant, doubt: Doubt) -> String {
         let (mut log, restores) = (FailureLog::default(), self.history().restores);
-        // The term's watches would go on from versions that the restored etcd has not reached, and show nothing.
-        while self.history().restores == restores {
+        loop {
             let renewal = async {
-                sleep(self.timing.retry_period()).await;
-                (Instant::now(), self.try_to_hold(&mut Sighting::default()).await)
+                let _ = timeout(self.timing.retry_period(), doubt.until_raised().then(|()| sleep(DOUBT_DELAY))).await;
+                (Instant::now(), doubt.begin_check(), self.try_to_hold(&mut Sighting::default()).await)
             };
-            match timeout_at(renewed_at + self.timing.renew_deadline(), renewal).await {
-                Ok((started, Ok(Standing::Holding))) => renewed_at = started,
-                Ok((_, Ok(Standing::HeldBy(holder)))) => return format!("{holder} took the Lease"),
-                Ok((_, Err(Halt::Stale))) => {}
-                Ok((_, Err(Halt::Failed(failure)))) => log.note(&failure),
+            let outcome = timeout_at(renewed_at + self.timing.renew_deadline(), renewal).await;
+            // The term's watches would go on from versions that the restored etcd has not reached, and show nothing.
+            if self.history().restores != restores {
+                return "the Lease has gone back, as after a restore of etcd".into();
+            }
+            match outcome {
+                Ok((started, settle, Ok(Standing::Holding))) => {
+                    renewed_at = started;
+                    settle();
+                }
+                Ok((.., Ok(Standing::HeldBy(holder)))) => return format!("{holder} took the Lease"),
+                Ok((.., Err(Halt::Stale))) => {}
+                Ok((.., Err(Halt::Failed(failure)))) => log.note(&failure),
                 Err(_) => return "the Lease could not be renewed in time".into(),
             }
         }
-        "the Lease has gone back, as after a restore of etcd".into()
     }
 
     /// Lets a standby take over at once, if the Lease is ours.
@@ -201,15 +211,18 @@ impl Election {
 
     async fn read(&self) -> Result<Option<Lease>, Halt> {
         let lease = call("read the Lease", self.leases.get_opt(names::CONTROLLER)).await?;
-        if let Some(lease) = &lease {
-            self.history().note(lease, &self.identity, Timestamp::now(), Instant::now());
-        }
-        Ok(lease)
+        Ok(lease.inspect(|lease| self.note(lease)))
     }
 
     /// `lease` carries the resourceVersion that was read, so of two rivals only one succeeds.
     async fn replace(&self, lease: &Lease) -> Result<(), Halt> {
-        call("write the Lease", self.leases.replace(names::CONTROLLER, &PostParams::default(), lease)).await.map(drop)
+        let written =
+            call("write the Lease", self.leases.replace(names::CONTROLLER, &PostParams::default(), lease)).await;
+        written.map(|lease| self.note(&lease))
+    }
+
+    fn note(&self, lease: &Lease) {
+        self.history().note(lease, &self.identity, Timestamp::now(), Instant::now());
     }
 }
 
@@ -218,39 +231,4 @@ fn late(step: &str) -> Halt {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn renewed_at(second: i64) -> LeaseSpec {
-        let renew_time = Some(MicroTime(Timestamp::from_second(second).unwrap()));
-        LeaseSpec { renew_time, lease_duration_seconds: Some(15), ..LeaseSpec::default() }
-    }
-
-    #[test]
-    fn a_lease_expires_by_the_local_clock_whatever_its_own_time_says() {
-        for claimed in [0, 9_000_000_000] {
-            let (mut sighting, start) = (Sighting::default(), Instant::now());
-            assert!(!sighting.has_expired(&renewed_at(claimed), start));
-            assert!(!sighting.has_expired(&renewed_at(claimed), start + Duration::from_secs(14)));
-            assert_eq!(sighting.time_left(start + Duration::from_secs(14)), Some(Duration::from_secs(1)));
-            assert!(sighting.has_expired(&renewed_at(claimed), start + Duration::from_secs(15)));
-        }
-    }
-
-    #[test]
-    fn a_renewal_starts_the_wait_again() {
-        let (mut sighting, start) = (Sighting::default(), Instant::now());
-        sighting.has_expired(&renewed_at(1), start);
-        assert!(!sighting.has_expired(&renewed_at(2), start + Duration::from_secs(20)));
-        assert!(sighting.has_expired(&renewed_at(2), start + Duration::from_secs(35)));
-    }
-
-    #[test]
-    fn a_leader_outlasts_one_hung_renewal_and_stops_before_a_standby_starts() {
-        for milliseconds in [1000, 1999, 15_000, 3_600_000] {
-            let timing = Timing { lease: Duration::from_millis(milliseconds) };
-            assert!(timing.retry_period() * 2 + timing.try_deadline() < timing.renew_deadline());
-            assert!(timing.renew_deadline().as_secs_f64() < f64::from(timing.advertised_seconds()));
-        }
-    }
-}
+mod tests;

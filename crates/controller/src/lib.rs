@@ -11,6 +11,7 @@ mod backoff;
 mod call;
 mod client;
 mod definition;
+mod doubt;
 mod election;
 mod lease_history;
 mod metrics;
@@ -34,6 +35,7 @@ use tokio::task::JoinSet;
 use tracing::{info, warn};
 
 use client::connect;
+use doubt::Doubt;
 use election::Election;
 use metrics::Metrics;
 use own_thread::OwnThread;
@@ -107,11 +109,11 @@ async fn serve_terms(
     loop {
         let (won_at, follows_outage) = thread.run(election.clone().win()).await?;
         // New connections: those of the last term may have died with it.
-        let client = connect(config)?;
+        let (client, doubt) = (connect(config)?, Doubt::default());
         let cause = tokio::select! {
             biased;
-            lost = thread.run(election.clone().keep(won_at)) => lost?,
-            cause = term::serve(client.clone(), config, election, follows_outage, metrics) => cause,
+            lost = thread.run(election.clone().keep(won_at, doubt.clone())) => lost?,
+            cause = term::serve(client.clone(), config, election, follows_outage, &doubt, metrics) => cause,
             never = definition::release_instances_when_deleted(client) => match never {},
         };
         warn!("no longer leading: {cause}");

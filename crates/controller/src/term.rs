@@ -21,6 +21,7 @@ use tracing::{info, warn};
 use crate::act::{self, Actor, Notices};
 use crate::backoff::Backoff;
 use crate::call::{Halt, call};
+use crate::doubt::Doubt;
 use crate::election::Election;
 use crate::metrics::{Metrics, Question};
 use crate::observe;
@@ -38,22 +39,23 @@ pub(crate) async fn serve(
     config: &Config,
     election: &Election,
     follows_outage: bool,
+    doubt: &Doubt,
     metrics: &Metrics,
 ) -> String {
     // The order matters: what is listed from here on includes all that the last leader was allowed to write.
-    let leader = take_gate(&client, election, follows_outage).await;
+    let leader = take_gate(&client, election, follows_outage, doubt).await;
     election.forget_restore();
     info!("leading, in epoch {}", leader.epoch);
     let began = Instant::now();
     let (sender, mut events) = mpsc::channel(EVENT_QUEUE);
-    let mut background = observe::start(&client, config, &sender);
+    let mut background = observe::start(&client, config, &sender, doubt);
     let (eviction_sender, mut evictions) = mpsc::channel(EVENT_QUEUE);
     background.spawn(observe::evictions::observe(client.clone(), eviction_sender));
     let notices = Notices::start(&client, election.identity(), &mut background);
     let (mut questions, mut operations) = metrics.begin_term();
     let mut term = Term {
         planner: Planner::new(leader.clone()),
-        actor: Arc::new(Actor::new(client, leader)),
+        actor: Arc::new(Actor::new(client, leader, doubt.clone())),
         tasks: JoinSet::new(),
         running: HashMap::new(),
         rests_until: began,
@@ -157,7 +159,7 @@ async fn sleep_until(wake: Option<Timestamp>, at_least: Instant) {
     tokio::time::sleep(at_least.saturating_duration_since(Instant::now()).max(wait)).await;
 }
 
-async fn take_gate(client: &Client, election: &Election, follows_outage: bool) -> Leader {
+async fn take_gate(client: &Client, election: &Election, follows_outage: bool, doubt: &Doubt) -> Leader {
     let mut backoff = Backoff::default();
     loop {
         match try_to_take_gate(client, election, follows_outage).await {
@@ -165,6 +167,8 @@ async fn take_gate(client: &Client, election: &Election, follows_outage: bool) -
             Err(Halt::Stale) => backoff.wait().await,
             Err(Halt::Failed(failure)) => backoff.wait_after(&failure).await,
         }
+        doubt.raise();
+        doubt.until_settled().await;
     }
 }
 

@@ -32,6 +32,7 @@ use kube::Client;
 use tokio::sync::{Mutex, Semaphore};
 
 use crate::call::Halt;
+use crate::doubt::Doubt;
 use crate::resource::owned;
 pub(crate) use notice::Notices;
 pub(crate) use write::set_field;
@@ -53,6 +54,7 @@ const CONCURRENT_CLOUD_CALLS: usize = 16;
 pub(crate) struct Actor {
     client: Client,
     leader: Leader,
+    doubt: Doubt,
     remote: remote::Remote,
     writes: Semaphore,
     urgent_writes: Semaphore,
@@ -67,10 +69,11 @@ pub(crate) struct Actor {
 }
 
 impl Actor {
-    pub(crate) fn new(client: Client, leader: Leader) -> Self {
+    pub(crate) fn new(client: Client, leader: Leader, doubt: Doubt) -> Self {
         Self {
             client,
             leader,
+            doubt,
             remote: remote::Remote::default(),
             writes: Semaphore::new(CONCURRENT_WRITES),
             urgent_writes: Semaphore::new(CONCURRENT_URGENT_WRITES),
@@ -111,6 +114,7 @@ impl Actor {
     }
 
     async fn check_and_act(&self, action: &Action) -> Outcome {
+        self.doubt.until_settled().await;
         for guard in &action.guards {
             match guard::check(&self.client, &self.leader, guard).await {
                 Err(halt @ Halt::Failed(_)) if matches!(action.effect, Effect::Cloud(_)) => {

@@ -42,7 +42,7 @@ pub(super) async fn observe(client: Client, planner: Watch) -> Result<(), Closed
         }
     };
     tokio::select! {
-        closed = Watch::new(Kind::Silence, sender).gathering(GATHERING).run(leases) => Err(closed),
+        closed = Watch::new(Kind::Silence, sender, planner.doubt.clone()).gathering(GATHERING).run(leases) => Err(closed),
         closed = relay => closed,
     }
 }

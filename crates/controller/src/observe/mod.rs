@@ -41,13 +41,14 @@ use serde::de::DeserializeOwned;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
+use crate::doubt::Doubt;
 use watch::{Decode, Feed, Watch};
 
 /// A planner that has seen the whole cluster once. It writes nothing, and waits for as long as a list fails.
 pub async fn read_cluster(client: &Client, config: &Config) -> drover_planner::Planner {
     let mut planner = drover_planner::Planner::new(drover_api::gate::Leader::default());
     let (sender, mut events) = mpsc::channel(64);
-    let _watches = start(client, config, &sender);
+    let _watches = start(client, config, &sender, &Doubt::default());
     while !planner.is_synced()
         && let Some(event) = events.recv().await
     {
@@ -57,8 +58,8 @@ pub async fn read_cluster(client: &Client, config: &Config) -> drover_planner::P
 }
 
 /// Runs until the set or the receiver is dropped.
-pub(crate) fn start(client: &Client, config: &Config, events: &mpsc::Sender<Event>) -> JoinSet<()> {
-    Kind::all().map(|kind| observe(client.clone(), config, Watch::new(kind, events.clone()))).collect()
+pub(crate) fn start(client: &Client, config: &Config, events: &mpsc::Sender<Event>, doubt: &Doubt) -> JoinSet<()> {
+    Kind::all().map(|kind| observe(client.clone(), config, Watch::new(kind, events.clone(), doubt.clone()))).collect()
 }
 
 type Task = BoxFuture<'static, ()>;

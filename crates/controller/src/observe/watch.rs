@@ -3,6 +3,7 @@
 //! kube's own watcher holds each page three times over, as bytes, text and objects: more than the whole snapshot.
 
 use std::pin::Pin;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use drover_planner::Event;
@@ -21,6 +22,7 @@ use super::stream::{JsonStream, malformed};
 use super::wire::{Header, Position};
 use crate::backoff::Backoff;
 use crate::call::{explain, timed_out};
+use crate::doubt::Doubt;
 
 const PAGE_SIZE: u32 = 500;
 /// The API server gives up on a request after a minute.
@@ -43,6 +45,9 @@ pub(super) struct Watch {
     labels: Option<String>,
     gathering: Duration,
     events: mpsc::Sender<Event>,
+    pub(super) doubt: Doubt,
+    /// Since the last answer.
+    has_broken: AtomicBool,
 }
 
 /// Where they come from.
@@ -72,8 +77,8 @@ impl From<kube::Error> for Break {
 }
 
 impl Watch {
-    pub(super) fn new(kind: Kind, events: mpsc::Sender<Event>) -> Self {
-        Self { kind, fields: None, labels: None, gathering: Duration::ZERO, events }
+    pub(super) fn new(kind: Kind, events: mpsc::Sender<Event>, doubt: Doubt) -> Self {
+        Self { kind, fields: None, labels: None, gathering: Duration::ZERO, events, doubt, has_broken: false.into() }
     }
 
     pub(super) fn fields(self, selector: String) -> Self {
@@ -106,6 +111,10 @@ impl Watch {
                     timeout(WATCH_DEADLINE, self.follow(&feed, version)).await.unwrap_or(Err(Break::TimedOut))
                 }
             };
+            if outcome.is_err() {
+                self.has_broken.store(true, Ordering::Relaxed);
+                self.doubt.raise();
+            }
             match outcome {
                 Ok(()) => {}
                 Err(Break::Closed) => return Closed,
@@ -153,7 +162,7 @@ impl Watch {
             // A connection that has carried a long list would keep its half-megabyte buffer for as long as it is used.
             request.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
         }
-        Ok(open(feed, request, Duration::ZERO).await?)
+        Ok(self.open(feed, request, Duration::ZERO).await?)
     }
 
     /// Returns the list's version. If another page follows, its token is announced as soon as it is read.
@@ -198,10 +207,19 @@ impl Watch {
             false => feed.request.watch(&params, version),
         };
         let least = tokio::time::sleep(Duration::from_millis(100));
-        self.read_events(&feed.decode, &mut open(feed, request, self.gathering).await?, version).await?;
+        self.read_events(&feed.decode, &mut self.open(feed, request, self.gathering).await?, version).await?;
         // A server that is shutting down ends each watch at once.
         least.await;
         Ok(())
+    }
+
+    async fn open(&self, feed: &Feed, request: Built, gathering: Duration) -> kube::Result<Answer> {
+        let body = feed.client.request_stream(request.map_err(kube::Error::BuildRequest)?).await?;
+        // What settled the break may have been a last answer of the server from before a restore.
+        if self.has_broken.swap(false, Ordering::Relaxed) {
+            self.doubt.raise();
+        }
+        Ok(JsonStream::new(Box::pin(body), gathering))
     }
 
     async fn read_events(&self, decode: &Decode, news: &mut Answer, version: &mut String) -> Result<(), Break> {
@@ -253,11 +271,6 @@ impl Watch {
 }
 
 type Built = Result<http::Request<Vec<u8>>, kube::core::request::Error>;
-
-async fn open(feed: &Feed, request: Built, gathering: Duration) -> kube::Result<Answer> {
-    let body = feed.client.request_stream(request.map_err(kube::Error::BuildRequest)?).await?;
-    Ok(JsonStream::new(Box::pin(body), gathering))
-}
 
 /// Whether to go on from the last version. One of a deleted definition, or of a restored etcd, must be given up: the kind
 /// is then listed again, and planning waits for that.

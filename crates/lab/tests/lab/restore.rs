@@ -1,21 +1,24 @@
 //! etcd is put back to a copy of its data, while the controller, the hosts and the cloud run on.
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use drover_lab::manifests::cloud_group;
-use drover_lab::{CloudKind, CloudOperation, Lab, Machines, PATIENCE, is_ready, test_with_hosts, wait_until};
-use jiff::Timestamp;
+use drover_lab::{CloudKind, CloudOperation, Machines, PATIENCE, is_ready, test_with_hosts, wait_until};
 use serde_json::json;
 
 use crate::clouds::{count_calls, only_machine, resize};
 use crate::rollouts::{service_starts, wait_on, wait_until_settled};
-use crate::support::{join_workers, start_drover, text, wait_for_status_to_show};
+use crate::support::{join_workers, text, wait_for_status_to_show};
 use crate::users::{new_key, user};
+
+const LEASE: &str = "--namespace=drover-system lease drover-controller";
 
 #[test]
 fn a_restore_of_etcd_deletes_no_machine_and_brings_no_user_back() -> Result<()> {
     test_with_hosts(1, |lab| {
         let (kubectl, host) = (lab.kubectl(), lab.host(1));
-        start_drover(lab)?;
+        lab.install_drover()?;
+        // Renewals are 8 s apart, so the watches are back long before the next one is due.
+        lab.controller().start(&["--lease-seconds", "60"])?;
         let cloud = lab.start_cloud(CloudKind::External, Machines::Hosts)?;
         let keys = json!({"sshPublicKeys": [new_key(lab, "key")?]});
         let (ann, bob, cy) = (user("ann", 1100, keys.clone()), user("bob", 1101, keys.clone()), user("cy", 1102, keys));
@@ -24,6 +27,7 @@ fn a_restore_of_etcd_deletes_no_machine_and_brings_no_user_back() -> Result<()> 
         join_workers(lab, 1)?;
         wait_on(&host, "id ann; id bob")?;
         lab.back_up_etcd()?;
+        let renewed = kubectl.get(LEASE)?["spec"]["renewTime"].take();
 
         kubectl.delete("nodeuser ann")?;
         kubectl.apply_all(std::slice::from_ref(&cy))?;
@@ -33,12 +37,18 @@ fn a_restore_of_etcd_deletes_no_machine_and_brings_no_user_back() -> Result<()> 
         wait_until_settled(lab, "worker")?;
         let (machine, starts) = (only_machine(&cloud)?, service_starts(&host)?);
         assert!(kubectl.get("gate default")?["spec"]["pause"].is_null());
+        kubectl.wait_for(LEASE, |lease| lease["spec"]["renewTime"] != renewed)?;
         lab.restore_etcd()?;
 
         let unrecorded = format!("MachineUnrecorded: machine {} has no Instance", machine.name);
         let differences = ["NodeUser ann: UserWouldReturn", "until the resume: host-1", "AccessWouldEnd", &unrecorded];
         differences.iter().try_for_each(|words| wait_for_status_to_show(lab, words))?;
-        check_pause(lab)?;
+        // Only a term that wrote on the restored cluster could have paused it for a host's or the cloud's sign.
+        let pause = kubectl.get("gate default")?["spec"]["pause"].take();
+        assert!(
+            ["a restore of etcd", "Lease has gone back"].iter().all(|it| text(&pause["reason"]).contains(it)),
+            "{pause}"
+        );
         let asked = lab.drover_output(&["resume"])?;
         let shown = String::from_utf8_lossy(&asked.stderr);
         assert!(!asked.status.success() && differences.iter().all(|words| shown.contains(words)), "{shown}");
@@ -66,17 +76,4 @@ fn a_restore_of_etcd_deletes_no_machine_and_brings_no_user_back() -> Result<()> 
         assert_eq!(service_starts(&host)?, starts);
         host.run("id cy; ! id ann").map(drop)
     })
-}
-
-/// The Lease shows the restore, and is the pause's reason unless a host or the cloud has shown it sooner.
-fn check_pause(lab: &Lab) -> Result<()> {
-    const SIGN: &str = "Lease has gone back";
-    wait_until("the Lease to show the restore", PATIENCE, || Ok(lab.controller().log().contains(SIGN)))?;
-    let log = lab.controller().log();
-    let seen = log.lines().find(|line| line.contains(SIGN)).and_then(|line| line.split(' ').next());
-    let seen: Timestamp = seen.context("the log has no times")?.parse()?;
-    let pause = lab.kubectl().get("gate default")?["spec"]["pause"].take();
-    let (reason, at) = (text(&pause["reason"]), text(&pause["at"]).parse::<Timestamp>()?);
-    assert!(reason.contains("a restore of etcd") && (reason.contains(SIGN) || at <= seen), "{pause}");
-    Ok(())
 }

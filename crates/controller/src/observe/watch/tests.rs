@@ -1,6 +1,7 @@
 use std::convert::Infallible;
 
 use drover_planner::object::Pod;
+use futures::FutureExt;
 use futures::io::{BufReader, Cursor};
 use kube::client::Body;
 
@@ -34,7 +35,8 @@ fn code(cause: Break) -> u16 {
 async fn read(text: &str, piece: usize, is_list: bool) -> (Vec<String>, Result<String, u16>) {
     let ((sender, receiver), decode): (_, Decode) = (mpsc::channel(16), Box::new(decode));
     let body = BufReader::with_capacity(piece, Cursor::new(text.to_owned()));
-    let (watch, mut answer) = (Watch::new(Kind::Pod, sender), Answer::new(Box::pin(body), Duration::ZERO));
+    let (watch, mut answer) =
+        (Watch::new(Kind::Pod, sender, Doubt::default()), Answer::new(Box::pin(body), Duration::ZERO));
     let (mut version, (announce, mut next_page)) = (String::new(), oneshot::channel());
     let outcome = match is_list {
         true => watch.read_page(&decode, &mut answer, announce).await,
@@ -64,7 +66,7 @@ async fn list(pages: Vec<String>) -> (Vec<String>, Result<String, u16>) {
     let (client, request) = (Client::new(server, "default"), Request::new("/api/v1/pods"));
     let (sender, receiver) = mpsc::channel(16);
     let feed = Feed { client, request, is_metadata_only: false, decode: Box::new(decode) };
-    let outcome = Watch::new(Kind::Pod, sender).list(&feed).await;
+    let outcome = Watch::new(Kind::Pod, sender, Doubt::default()).list(&feed).await;
     (told(receiver), outcome.map_err(code))
 }
 
@@ -90,6 +92,35 @@ async fn a_list_with_a_page_that_is_cut_or_expired_is_never_whole() {
                 assert!(!events.contains(&"whole".into()), "page {faulty}: {events:?}");
             }
         }
+    }
+}
+
+#[tokio::test]
+async fn a_break_raises_doubt_and_so_does_the_first_answer_after_it() {
+    // Each request hands the test the means to answer it.
+    let (asking, mut requests) = mpsc::unbounded_channel::<oneshot::Sender<(u16, String)>>();
+    let server = tower::service_fn(move |_: http::Request<Body>| {
+        let (answer, answered) = oneshot::channel();
+        asking.send(answer).unwrap();
+        answered.map(|it| {
+            it.map(|(code, text)| http::Response::builder().status(code).body(Body::from(text.into_bytes())).unwrap())
+        })
+    });
+    let (client, request) = (Client::new(server, "default"), Request::new("/api/v1/pods"));
+    let ((sender, _receiver), doubt) = (mpsc::channel(16), Doubt::default());
+    let feed = Feed { client, request, is_metadata_only: false, decode: Box::new(decode) };
+    let _watch = tokio::spawn(Watch::new(Kind::Pod, sender, doubt.clone()).run(feed));
+
+    let refusal = |code| (code, format!(r#"{{"kind": "Status", "status": "Failure", "code": {code}}}"#));
+    let (page, quiet) = (|| (200, page_with("a", "", true)), || (200, String::new()));
+    let relisted = [(page(), false), (quiet(), false), (refusal(410), true), (page(), true)];
+    let resumed = [(quiet(), false), (refusal(503), true), (quiet(), true), (quiet(), false)];
+    let mut request = requests.recv().await.unwrap();
+    for (step, (answer, raises)) in relisted.into_iter().chain(resumed).enumerate() {
+        request.send(answer).unwrap();
+        request = requests.recv().await.unwrap();
+        assert_eq!(doubt.until_raised().now_or_never().is_some(), raises, "step {step}");
+        doubt.begin_check()();
     }
 }
 
