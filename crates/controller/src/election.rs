@@ -16,7 +16,7 @@ use ring::rand::{SystemRandom, generate};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tracing::{info, warn};
 
-use crate::backoff::FailureLog;
+use crate::backoff::{Backoff, FailureLog};
 use crate::call::{Halt, call, timed_out};
 use crate::doubt::Doubt;
 use crate::lease_history::History;
@@ -24,8 +24,6 @@ use crate::resource::owned;
 
 /// Shutdown must not hang on an API server that is away; the Lease then simply runs out.
 const RELEASE_DEADLINE: Duration = Duration::from_secs(2);
-/// Watches break together and return together. This gathers them, and paces the renewals while the API server is away.
-const DOUBT_DELAY: Duration = Duration::from_millis(100);
 
 #[derive(Clone)]
 pub(crate) struct Election {
@@ -133,9 +131,11 @@ impl Election {
     /// Renews the Lease for as long as it can, and then says why it could not. In doubt, it renews ahead of time.
     pub(crate) async fn keep(self, mut renewed_at: Instant, doubt: Doubt) -> String {
         let (mut log, restores) = (FailureLog::default(), self.history().restores);
+        // An API server that breaks watches may be overloaded.
+        let mut haste = Backoff::default();
         loop {
             let renewal = async {
-                let _ = timeout(self.timing.retry_period(), doubt.until_raised().then(|()| sleep(DOUBT_DELAY))).await;
+                let _ = timeout(self.timing.retry_period(), doubt.until_raised().then(|()| haste.wait())).await;
                 (Instant::now(), doubt.begin_check(), self.try_to_hold(&mut Sighting::default()).await)
             };
             let outcome = timeout_at(renewed_at + self.timing.renew_deadline(), renewal).await;
@@ -183,7 +183,7 @@ impl Election {
             let Some(mut lease) = self.read().await? else {
                 let lease =
                     Lease { metadata: owned(names::CONTROLLER, []), spec: Some(self.claim(LeaseSpec::default())) };
-                call("create the Lease", self.leases.create(&PostParams::default(), &lease)).await?;
+                self.note(&call("create the Lease", self.leases.create(&PostParams::default(), &lease)).await?);
                 return Ok(Standing::Holding);
             };
             let spec = lease.spec.take().unwrap_or_default();

@@ -281,3 +281,35 @@ pub(crate) fn verdict(outcome: &Outcome) -> (&'static str, Option<Reason>) {
 fn internal_error(what: impl std::fmt::Display) -> Halt {
     Halt::Failed(Reason::new("InternalError", format!("{what}; report this with the controller's log")))
 }
+
+#[cfg(test)]
+mod tests {
+    use std::convert::Infallible;
+
+    use futures::poll;
+    use kube::client::Body;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn an_attempt_asks_nothing_while_in_doubt() {
+        let (asking, mut requests) = tokio::sync::mpsc::unbounded_channel();
+        let server = tower::service_fn(move |_: http::Request<Body>| {
+            asking.send(()).unwrap();
+            std::future::pending::<Result<http::Response<Body>, Infallible>>()
+        });
+        let (client, doubt) = (Client::new(server, "default"), Doubt::default());
+        let actor = Arc::new(Actor::new(client, Leader::default(), doubt.clone()));
+        doubt.raise();
+        let mut attempt =
+            Box::pin(actor.attempt(Action { effect: Effect::CreateFleet, guards: vec![], notices: vec![] }.into()));
+        assert!(poll!(&mut attempt).is_pending());
+        tokio::task::yield_now().await;
+        assert!(requests.is_empty());
+
+        doubt.begin_check()();
+        assert!(poll!(&mut attempt).is_pending());
+        tokio::task::yield_now().await;
+        assert_eq!(requests.try_recv(), Ok(()));
+    }
+}

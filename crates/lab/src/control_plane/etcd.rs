@@ -7,7 +7,7 @@ use rustix::process::{Pid, Signal, kill_process_group};
 
 use super::{spawn, start, stop, wait_for};
 use crate::process::Run;
-use crate::{Lab, assets};
+use crate::{Lab, PATIENCE, assets, wait_until};
 
 /// A socket in the lab's folder, so that no other user of the machine can reach etcd. etcd demands a port in its name.
 pub(super) const ETCD_URL: &str = "unix://etcd:2379";
@@ -27,10 +27,26 @@ impl Lab {
 
     /// Stops the control plane, puts that copy in the place of the data, and starts it again.
     pub fn restore_etcd(&self) -> Result<()> {
+        self.put_backup_back().and_then(|()| start(self))
+    }
+
+    /// The same, with etcd's revision raised, so that every watch must list again. etcd 3.4 has no `--bump-revision`.
+    pub fn restore_etcd_with_bump(&self) -> Result<()> {
+        self.put_backup_back()?;
+        spawn(self, "etcd", &assets::etcd()?, &flags())?;
+        wait_until("etcd to take writes", PATIENCE, || {
+            let mut curl = self.command("curl");
+            curl.current_dir(self.path("")).args(["--fail", "--fail-early", "--silent", "--unix-socket", "etcd:2379"]);
+            curl.args(["--data", r#"{"key": "YnVtcA=="}"#, "http://localhost/v3/kv/put?[1-500]"]);
+            self.daemon("etcd").check().map(|()| curl.run().is_ok())
+        })?;
+        self.stop_etcd().and_then(|()| start(self))
+    }
+
+    fn put_backup_back(&self) -> Result<()> {
         stop(self)?;
         fs::remove_dir_all(self.path("etcd"))?;
-        fs::rename(self.path(ETCD_BACKUP), self.path("etcd"))?;
-        start(self)
+        Ok(fs::rename(self.path(ETCD_BACKUP), self.path("etcd"))?)
     }
 
     /// With SIGTERM. It runs without fsync, so a kill could lose writes that it has confirmed.

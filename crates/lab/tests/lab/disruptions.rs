@@ -39,7 +39,7 @@ fn start(lab: &Lab) -> Result<()> {
     let (mut group, mut web) = (static_group("worker", 2), deployment("web", 1));
     group["spec"]["kubernetesVersion"] = OLD_RELEASE[1..].into();
     let pod = &mut web["spec"]["template"]["spec"];
-    pod["terminationGracePeriodSeconds"] = 3.into();
+    pod["terminationGracePeriodSeconds"] = 6.into();
     pod["containers"][0]["command"] =
         json!(["/bin/sh", "-c", "mkdir /www; echo up >/www/index.html; httpd -f -p 80 -h /www"]);
     pod["containers"][0]["readinessProbe"] =

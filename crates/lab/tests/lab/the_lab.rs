@@ -109,13 +109,16 @@ fn check_the_mirror(lab: &Lab) -> Result<()> {
     let path = format!("{}.sha256", mirror.kubelet_path());
     let url = mirror.https_release_url().replace("/release", &path);
     host.run_with_input("cat >/root/ca.crt", mirror.authority()?)?;
-    let fetch = |url: &str| host.run(&format!("curl --silent --fail --max-time 3 --cacert /root/ca.crt {url}"));
+    let fetch_within = |seconds: u8, url: &str| {
+        host.run(&format!("curl --silent --fail --max-time {seconds} --cacert /root/ca.crt {url}"))
+    };
+    let fetch = |url: &str| fetch_within(60, url);
     let genuine = fetch(&url)?;
 
     mirror.corrupt(&path)?;
     assert_ne!(fetch(&url)?, genuine);
     mirror.hold(&path)?;
-    assert!(fetch(&url).is_err());
+    assert!(fetch_within(3, &url).is_err());
     mirror.mend(&path)?;
     assert_eq!(fetch(&url)?, genuine);
     assert!(fetch(&format!("{}/v2/busybox/manifests/1", mirror.registry_url())).is_err());
@@ -159,7 +162,7 @@ fn simulated_nodes_start_and_end_pods() -> Result<()> {
 }
 
 fn ssh(lab: &Lab, account: Account, address: &str, command: &str) -> Result<String> {
-    let options = ["BatchMode=yes", "ConnectTimeout=3", "StrictHostKeyChecking=no", "UserKnownHostsFile=/dev/null"];
+    let options = ["BatchMode=yes", "ConnectTimeout=10", "StrictHostKeyChecking=no", "UserKnownHostsFile=/dev/null"];
     let mut ssh = lab.command("ssh");
     ssh.args(["-F", "none", "-l", account.user(), "-i"]).arg(lab.path("ssh-key")).env_remove("SSH_AUTH_SOCK");
     stdout(ssh.args(options.map(|option| format!("-o{option}"))).args([address, command]))
