@@ -26,11 +26,14 @@ use crate::why::Why;
 /// A copy of the join script is good for at least three hours.
 const SCRIPT_LIFE: SignedDuration = SignedDuration::from_hours(4);
 const SCRIPT_RENEWAL: SignedDuration = SignedDuration::from_hours(1);
+/// A plan reads every member. With this, a rollout takes as many plans in a large group as in a small one.
+const REST_PER_HUNDRED_NODES: SignedDuration = SignedDuration::from_millis(40);
 
 pub(super) fn plan<'a>(view: &View<'a>, name: &str) -> Vec<Action> {
     let group = view.get::<NodeGroup>(Kind::Group, name);
     let Some((group, terms)) = group.zip(group.and_then(GroupTerms::of)) else { return withdraw(view, name) };
     let (name, mut actions) = (crate::object::name(&group.metadata), Vec::new());
+    view.rest(REST_PER_HUNDRED_NODES * (view.count(Index::NodesByGroup, name) / 100).try_into().unwrap_or(0));
     let target = publish_bundles(view, name, terms, &mut actions);
     actions.extend(publish_script(view, name, terms));
     let surplus = membership::surplus(view, name);

@@ -265,3 +265,15 @@ fn the_controller_refuses_reserved_labels_that_a_host_reports() {
     assert!(sim.condition("LabelsRefused").unwrap().contains("\"node.deckhouse.io/group\" is reserved"));
     assert_eq!(report(&mut sim, &[]), before);
 }
+
+#[test]
+fn a_group_so_large_that_it_rests_between_plans_halts_and_rolls_like_any_other() {
+    let mut sim = joined(100);
+    sim.cluster.set_budget(GROUP, 10);
+    sim.set_script(FAILS);
+    assert_eq!((sim.runs().iter().sum::<usize>(), sim.status().halt.is_some()), (1, true));
+    sim.set_script("true");
+    sim.wait(120);
+    assert_eq!((sim.runs().iter().sum::<usize>(), sim.status().up_to_date), (101, 100));
+    assert_eq!(sim.status().last_good_revision, sim.status().target_revision);
+}

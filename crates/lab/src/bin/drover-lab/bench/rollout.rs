@@ -11,7 +11,7 @@ use serde_json::json;
 use super::fleet::Fleet;
 use super::usage::cpu_seconds;
 
-const SIZES: [u32; 2] = [100, 1000];
+const SIZES: [u32; 3] = [100, 1000, 3000];
 /// For the last writes before and after the rollout.
 const SETTLING: Duration = Duration::from_secs(8);
 
