@@ -10,28 +10,32 @@ use drover_api::status::Time;
 use drover_planner::action::Guard;
 use drover_planner::object::{Id, Kind, Pod};
 use k8s_openapi::api::core::v1 as core;
-use kube::api::{GetParams, ListParams, ObjectMeta};
-use kube::core::Request;
-use kube::{Api, Client, Resource};
-use serde::Deserialize;
+use kube::api::{ListParams, ObjectMeta};
+use kube::{Api, Client};
 
+use super::shared_read::SharedRead;
 use super::write::locate;
 use crate::call::{Halt, call};
 
-pub(super) async fn check(client: &Client, leader: &Leader, guard: &Guard) -> Result<(), Halt> {
+pub(super) async fn check(
+    client: &Client,
+    leader: &Leader,
+    gate: &SharedRead<GateSpec>,
+    guard: &Guard,
+) -> Result<(), Halt> {
     let client = client.clone();
     let holds = match guard {
-        Guard::Leading => read_leader(client).await? == *leader,
+        Guard::Leading => gate.get(read_gate(client)).await?.leader == *leader,
         Guard::HasSlot { node, operation } => {
-            let gate = read_gate(client).await?;
+            let gate = gate.get(read_gate(client)).await?;
             gate.leader == *leader && gate.has_slot(node, operation)
         }
         Guard::MayWorkOn { node, operation } => {
-            let gate = read_gate(client).await?;
+            let gate = gate.get(read_gate(client)).await?;
             gate.leader == *leader && gate.lets_work(node, operation)
         }
         Guard::Unhindered => {
-            let gate = read_gate(client).await?;
+            let gate = gate.get(read_gate(client)).await?;
             gate.leader == *leader && gate.pause.is_none() && gate.freezes.is_empty()
         }
         Guard::MachineIs { name, version } => {
@@ -83,21 +87,6 @@ pub(super) async fn check(client: &Client, leader: &Leader, guard: &Guard) -> Re
 
 async fn read_gate(client: Client) -> Result<GateSpec, Halt> {
     call("read the Gate", Api::<Gate>::all(client).get(names::SINGLETON)).await.map(|gate| gate.spec)
-}
-
-/// Nearly every attempt asks this, so it passes over the slots, of which a large rollout has hundreds.
-async fn read_leader(client: Client) -> Result<Leader, Halt> {
-    #[derive(Deserialize)]
-    struct Brief {
-        spec: Spec,
-    }
-    #[derive(Deserialize)]
-    struct Spec {
-        leader: Leader,
-    }
-    let request = Request::new(Gate::url_path(&(), None)).get(names::SINGLETON, &GetParams::default());
-    let read = async { client.request::<Brief>(request.map_err(kube::Error::BuildRequest)?).await };
-    call("read the Gate", read).await.map(|gate| gate.spec.leader)
 }
 
 async fn read_node(client: Client, name: &str) -> Result<Option<ObjectMeta>, Halt> {

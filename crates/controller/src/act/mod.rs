@@ -9,6 +9,7 @@ mod power;
 mod probe;
 mod publish;
 mod remote;
+mod shared_read;
 mod surge;
 mod token;
 mod waiting_shells;
@@ -19,7 +20,7 @@ use std::sync::Arc;
 
 use drover_api::cloud::{CloudError, Instance};
 use drover_api::fleet::FleetConfig;
-use drover_api::gate::Leader;
+use drover_api::gate::{GateSpec, Leader};
 use drover_api::host::Host;
 use drover_api::names;
 use drover_api::operation::{Operation, OperationType};
@@ -35,6 +36,7 @@ use crate::call::Halt;
 use crate::doubt::Doubt;
 use crate::resource::owned;
 pub(crate) use notice::Notices;
+use shared_read::SharedRead;
 pub(crate) use write::set_field;
 
 /// About the share of an API server that its default fairness rules give to one client.
@@ -55,6 +57,8 @@ pub(crate) struct Actor {
     client: Client,
     leader: Leader,
     doubt: Doubt,
+    /// Nearly every attempt reads the Gate, which grows with a rollout's slots.
+    gate_reads: SharedRead<GateSpec>,
     remote: remote::Remote,
     writes: Semaphore,
     urgent_writes: Semaphore,
@@ -74,6 +78,7 @@ impl Actor {
             client,
             leader,
             doubt,
+            gate_reads: SharedRead::new(),
             remote: remote::Remote::default(),
             writes: Semaphore::new(CONCURRENT_WRITES),
             urgent_writes: Semaphore::new(CONCURRENT_URGENT_WRITES),
@@ -116,7 +121,7 @@ impl Actor {
     async fn check_and_act(&self, action: &Action) -> Outcome {
         self.doubt.until_settled().await;
         for guard in &action.guards {
-            match guard::check(&self.client, &self.leader, guard).await {
+            match guard::check(&self.client, &self.leader, &self.gate_reads, guard).await {
                 Err(halt @ Halt::Failed(_)) if matches!(action.effect, Effect::Cloud(_)) => {
                     return Outcome::Cloud(Box::new(Err(cloud::not_asked(halt))));
                 }
