@@ -24,6 +24,8 @@ use crate::resource::owned;
 
 /// Shutdown must not hang on an API server that is away; the Lease then simply runs out.
 const RELEASE_DEADLINE: Duration = Duration::from_secs(2);
+/// With a long Lease, one failed try would otherwise leave the cluster unattended for minutes.
+const LONGEST_CAMPAIGN_PERIOD: Duration = Duration::from_secs(3);
 
 #[derive(Clone)]
 pub(crate) struct Election {
@@ -123,7 +125,7 @@ impl Election {
                 Err(Halt::Failed(failure)) => log.note(&failure),
             }
             // A dead leader is replaced when its Lease runs out, and not a period later.
-            let period = self.timing.retry_period();
+            let period = self.timing.retry_period().min(LONGEST_CAMPAIGN_PERIOD);
             sleep(sighting.time_left(Instant::now()).map_or(period, |left| left.min(period))).await;
         }
     }

@@ -1,6 +1,7 @@
 //! The units of planning, and which of them an event or the time makes due.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
 use drover_api::cloud::CloudKind;
 use jiff::Timestamp;
@@ -86,13 +87,17 @@ impl Scope {
 pub(crate) struct Reads {
     pub keys: Vec<Key>,
     pub wake_at: Option<Timestamp>,
-    /// The plan was costly, so whatever happens it is not made again before this.
-    pub rests_until: Option<Timestamp>,
+    /// The plan was costly, so whatever happens it is not made again in this time. A clock that goes back leaves it.
+    pub rest: Option<Box<Range<Timestamp>>>,
 }
 
 impl Reads {
     pub fn wake_by(&mut self, moment: Option<Timestamp>) {
         self.wake_at = self.wake_at.into_iter().chain(moment).min();
+    }
+
+    fn rests_until(&self, now: Timestamp) -> Option<Timestamp> {
+        self.rest.as_ref().filter(|rest| rest.contains(&now)).map(|rest| rest.end)
     }
 }
 
@@ -169,7 +174,7 @@ impl Scopes {
         let mut due = Vec::from_iter(std::mem::take(&mut self.dirty));
         due.retain(|place| {
             let reads = &mut self.entries[*place as usize].reads;
-            let Some(until) = reads.rests_until.filter(|until| now < *until) else { return true };
+            let Some(until) = reads.rests_until(now) else { return true };
             if let Some(moment) = reads.wake_at.replace(until) {
                 self.timers.remove(&(moment, *place));
             }
@@ -185,8 +190,7 @@ impl Scopes {
     }
 
     pub fn is_resting(&self, scope: &Scope, now: Timestamp) -> bool {
-        let until = self.places.get(scope).and_then(|place| self.entries[*place as usize].reads.rests_until);
-        until.is_some_and(|until| now < until)
+        self.places.get(scope).is_some_and(|place| self.entries[*place as usize].reads.rests_until(now).is_some())
     }
 
     /// Replaces what the scope depends on, touching only the difference: a large group's reads seldom change.
@@ -214,7 +218,7 @@ impl Scopes {
             self.timers.remove(&(moment, place));
         }
         self.timers.extend(reads.wake_at.map(|moment| (moment, place)));
-        (old.wake_at, old.rests_until) = (reads.wake_at, reads.rests_until);
+        (old.wake_at, old.rest) = (reads.wake_at, reads.rest);
     }
 
     pub fn next_wake(&self) -> Option<Timestamp> {
@@ -223,5 +227,20 @@ impl Scopes {
         } else {
             Some(Timestamp::UNIX_EPOCH)
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_clock_that_goes_back_does_not_prolong_a_rest() {
+        let at = |second| Timestamp::from_second(second).unwrap();
+        let reads = Reads { rest: Some((at(10)..at(12)).into()), ..Reads::default() };
+        assert_eq!(
+            [9, 10, 11, 12].map(|second| reads.rests_until(at(second))),
+            [None, Some(at(12)), Some(at(12)), None]
+        );
     }
 }

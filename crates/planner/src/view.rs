@@ -77,7 +77,8 @@ impl<'a> View<'a> {
     /// Puts the scope's next plan off, whatever happens meanwhile.
     pub fn rest(&self, duration: SignedDuration) {
         let mut reads = self.reads.borrow_mut();
-        reads.rests_until = reads.rests_until.max(Some(later(self.now, duration)));
+        let rest = reads.rest.get_or_insert_with(|| (self.now..self.now).into());
+        rest.end = rest.end.max(later(self.now, duration));
     }
 
     pub fn get<T: Record>(&self, kind: Kind, name: &str) -> Option<&'a T> {

@@ -33,11 +33,14 @@ pub(super) fn plan<'a>(view: &View<'a>, name: &str) -> Vec<Action> {
     let group = view.get::<NodeGroup>(Kind::Group, name);
     let Some((group, terms)) = group.zip(group.and_then(GroupTerms::of)) else { return withdraw(view, name) };
     let (name, mut actions) = (crate::object::name(&group.metadata), Vec::new());
-    view.rest(REST_PER_HUNDRED_NODES * (view.count(Index::NodesByGroup, name) / 100).try_into().unwrap_or(0));
     let target = publish_bundles(view, name, terms, &mut actions);
     actions.extend(publish_script(view, name, terms));
     let surplus = membership::surplus(view, name);
     actions.extend(shrink(view, name, &surplus));
+    // Only this scope calls a retirement off when the count is raised again, and that must come before its clean-up.
+    if surplus.chosen.is_empty() && cancellable(view, name).next().is_none() {
+        view.rest(REST_PER_HUNDRED_NODES * (view.count(Index::NodesByGroup, name) / 100).try_into().unwrap_or(0));
+    }
     // Other scopes go by the stored target, so nothing is rolled out until that is the newest.
     let rollout = Rollout::of(view, name).filter(|it| Some(it.target) == target);
     actions.extend(rollout.iter().flat_map(|rollout| rollout.plan(view)));
@@ -140,17 +143,19 @@ fn shrink<'a>(view: &View<'a>, group: &str, surplus: &Surplus<'a>) -> Vec<Action
             }
         });
     }
-    let cancellable = view
-        .all::<Operation>(Kind::Operation)
-        .filter(|open| open.spec.cause == Cause::CountLowered && open.phase() < Phase::Cleaning);
-    for open in cancellable {
-        let machine = Machine::of_operation(view, &open.spec)
-            .filter(|machine| machine.claim().is_some_and(|claim| claim.group == group));
-        if machine.is_some_and(|machine| !surplus.includes(&machine) && retirement::cause(view, &machine).is_none()) {
+    for (open, machine) in cancellable(view, group) {
+        if !surplus.includes(&machine) && retirement::cause(view, &machine).is_none() {
             actions.extend(operation::set_phase(view, open, Phase::Cancelled, &Why::NoLongerNeeded));
         }
     }
     actions
+}
+
+fn cancellable<'a>(view: &View<'a>, group: &str) -> impl Iterator<Item = (&'a Operation, Machine<'a>)> {
+    view.all::<Operation>(Kind::Operation)
+        .filter(|open| open.spec.cause == Cause::CountLowered && open.phase() < Phase::Cleaning)
+        .filter_map(|open| Some((open, Machine::of_operation(view, &open.spec)?)))
+        .filter(move |(_, machine)| machine.claim().is_some_and(|claim| claim.group == group))
 }
 
 /// A deleted group takes no new hosts. What its nodes read stays for as long as they do.

@@ -1,5 +1,7 @@
 use drover_api::names::REUSE_ANNOTATION;
 use drover_api::static_instance::StaticInstance;
+use drover_planner::Event;
+use drover_planner::action::{Effect, Status};
 use drover_planner::object::Node;
 
 use super::*;
@@ -68,6 +70,22 @@ fn nodes_that_are_down_draw_on_the_repair_limit() {
     retire(&mut sim, &["host-1", "host-2", "host-3"]);
     assert_eq!((sim.progress("host-1").0, sim.progress("host-2").0), (Phase::Cleaning, Phase::Cleaning));
     assert_says(&sim.progress("host-3").1, "RepairLimitInUse", "2 nodes");
+}
+
+#[test]
+fn a_large_group_takes_no_rest_while_a_higher_count_could_save_a_host() {
+    let mut sim = joined_and_pinned(100);
+    sim.scale(99);
+    assert_eq!(sim.cluster.open_operations().next().map(|open| open.phase()), Some(Phase::Draining));
+    // The first change makes it plan, and the second comes in the same instant.
+    let [_, actions] = [98, 100].map(|count| {
+        sim.cluster.set_count(GROUP, count);
+        let (group, now) = (sim.cluster.store.get::<NodeGroup>(GROUP).unwrap().clone(), sim.now());
+        sim.planner().observe(Event::Seen(group.into()), now);
+        sim.planner().plan(now)
+    });
+    let cancels = |status: &Status| matches!(status, Status::Operation(it) if it.phase == Phase::Cancelled);
+    assert!(actions.iter().any(|it| matches!(&it.effect, Effect::SetStatus(_, status) if cancels(status))));
 }
 
 #[test]
