@@ -29,12 +29,17 @@ pub(super) fn cause<'a>(view: &View<'a>, machine: &Machine<'a>) -> Option<Cause>
     } else if machine.reports_cleaned() {
         Some(Cause::HostCleaned)
     } else {
-        has_join_timed_out(view, machine).then_some(Cause::JoinTimedOut)
+        (is_join_overdue(view, machine) && !is_kept_for_volumes(view, machine)).then_some(Cause::JoinTimedOut)
     }
 }
 
+/// A machine that is no node may have been one: someone may have deleted its Node.
+pub(super) fn is_kept_for_volumes<'a>(view: &View<'a>, machine: &Machine<'a>) -> bool {
+    machine.own().is_some() && machine.has_local_volumes(view)
+}
+
 /// A node that was handed over already has pods, so its join has no time limit.
-fn has_join_timed_out<'a>(view: &View<'a>, machine: &Machine<'a>) -> bool {
+pub(super) fn is_join_overdue<'a>(view: &View<'a>, machine: &Machine<'a>) -> bool {
     let is_handed_over = machine.host.is_some_and(|host| host.spec.identity.keeps_kubelet);
     let joining = machine.claim().filter(|claim| matches!(claim.step, ClaimStep::Deliver | ClaimStep::Register));
     // While its group is gone no machine can join, and none is deleted for that.
@@ -44,8 +49,6 @@ fn has_join_timed_out<'a>(view: &View<'a>, machine: &Machine<'a>) -> bool {
         && machine.serving_node().is_none()
         && (joining.map(|claim| claim.since.0).or(booting))
             .is_some_and(|since| view.has_passed(view.resolved().join_timeout, since))
-        // Someone may have deleted its Node.
-        && !(booting.is_some() && machine.has_local_volumes(view))
 }
 
 pub(super) fn open_if_due<'a>(view: &View<'a>, machine: &Machine<'a>) -> Option<Action> {

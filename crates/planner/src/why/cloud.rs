@@ -65,6 +65,10 @@ pub(crate) enum CloudWhy {
     NodeDeleted,
     #[error("the machine did not become a node in time. It last waited for this: {last}")]
     NeverJoined { last: String },
+    #[error(
+        "the machine is no node, and stays for its local volumes; mend it, or delete their PersistentVolumes to have it replaced. It waits for this: {last}"
+    )]
+    KeptForVolumes { last: String },
     #[error("there is no Instance {name} of NodeGroup {group} that waits for this machine")]
     NotOrdered { name: String, group: String },
     #[error("waiting for the cloud to delete the machine")]

@@ -48,6 +48,11 @@ impl Cluster {
         self.store.put(Volume { name: name.into(), claim, terms: None, ties });
     }
 
+    pub fn delete_local_volume(&mut self, name: &str) {
+        self.servers.entry(name.into()).and_modify(|server| server.has_local_volume = false);
+        self.store.delete(Kind::Volume, name);
+    }
+
     /// Changes a group's manifest, which is new if need be, and applies it.
     pub fn edit_group(&mut self, name: &str, change: impl FnOnce(&mut NodeGroupSpec)) {
         let fresh = || NodeGroupSpec { node_template: Some(template(0)), ..NodeGroupSpec::default() };

@@ -178,7 +178,7 @@ fn heal(sim: &mut Sim) -> Verdict {
         sim.cluster.store.names(Kind::Node).iter().for_each(|name| sim.cluster.release(name));
         sim.cluster.store.names(Kind::Pod).iter().for_each(|name| delete_if_opted_out(&mut sim.cluster, name));
         sim.cluster.store.names(Kind::Host).iter().for_each(|name| mend_machine(&mut sim.cluster, name));
-        drop_records_of_volumes_without_hosts(&mut sim.cluster);
+        delete_volumes_of_absent_nodes(&mut sim.cluster);
         mend(&mut sim.cluster, HOST);
         retry_halted(&mut sim.cluster, GROUPS);
         remove_orphans_with_nodes(&mut sim.cluster);
@@ -216,24 +216,19 @@ fn remove_orphans_with_nodes(cluster: &mut Cluster) {
     }
 }
 
-/// A machine with a volume is kept, also if it never joins.
-fn drop_records_of_volumes_without_hosts(cluster: &mut Cluster) {
+fn delete_volumes_of_absent_nodes(cluster: &mut Cluster) {
     for name in cluster.store.names(Kind::CloudInstance) {
-        if !cluster.store.has(Kind::Host, &name)
-            && cluster.servers.get(&name).is_some_and(|server| server.has_local_volume)
-        {
-            cluster.store.delete(Kind::CloudInstance, &name);
+        let reason = cluster.store.get::<Instance>(&name).and_then(|it| it.status.as_ref()?.reason.as_ref());
+        if reason.is_some_and(|reason| reason.code == "KeptForVolumes") {
+            cluster.delete_local_volume(&name);
         }
     }
 }
 
 fn mend_machine(cluster: &mut Cluster, name: &str) {
     let Some(server) = cluster.servers.get(name).filter(|_| name != HOST) else { return };
-    let has_reported = cluster.store.get::<Host>(name).is_some_and(|host| host.status.is_some());
-    let has_node = cluster.store.get::<Node>(name).is_some();
-    // Its agent's token has run out while it was off, or it is kept for its volume.
-    if (has_node && server.own_host(&cluster.store).is_none()) || (has_reported && !has_node && server.has_local_volume)
-    {
+    // Its agent's token has run out while it was off.
+    if cluster.store.has(Kind::Node, name) && server.own_host(&cluster.store).is_none() {
         cluster.replace(name);
     }
 }

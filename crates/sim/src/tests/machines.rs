@@ -210,6 +210,26 @@ fn a_machine_that_never_joins_is_deleted_after_twenty_minutes() {
 }
 
 #[test]
+fn a_machine_that_is_no_node_stays_for_its_volume_and_names_the_way_out() {
+    for (type_, last) in [(DUD, "waiting for it to boot"), (SMALL, "kubelet")] {
+        let mut sim = cloud(CloudKind::External);
+        sim.cluster.set_class(GROUP, type_);
+        sim.resize(1);
+        let name = sim.machines().remove(0);
+        sim.cluster.add_local_volume(&name);
+        sim.cluster.store.delete(Kind::Node, &name);
+        sim.wait(HOUR);
+        let status = sim.cluster.store.get::<Instance>(&name).and_then(|it| it.status.clone());
+        assert_says(&status.unwrap().reason.unwrap(), "KeptForVolumes", last);
+        assert_eq!(sim.turnover(), (1, 0), "{type_}");
+
+        sim.cluster.delete_local_volume(&name);
+        sim.wait(300);
+        assert_eq!(sim.turnover(), (2, 1), "{type_}");
+    }
+}
+
+#[test]
 fn a_fault_of_the_api_server_is_not_held_against_a_zone() {
     let mut sim = fixed(1);
     sim.faults.hinders_creations = true;

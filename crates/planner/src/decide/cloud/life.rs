@@ -254,10 +254,18 @@ impl<'a> Turn<'_, 'a> {
         let requests = self.view.find::<JoinRequest>(Index::JoinRequestsByMachine, self.machine.name);
         let latest = requests.filter(|it| it.status.is_some()).max_by_key(|request| created(&request.metadata));
         let refusal = latest.and_then(|request| request.status.as_ref()?.refusal.clone());
-        match (self.machine.host, refusal) {
-            _ if self.instance.has_served() => CloudWhy::NodeDeleted.into(),
-            (Some(_), _) => health::trouble(self.view, &self.machine).unwrap_or(Why::WaitingForKubelet),
-            (None, refusal) => refusal.map_or(CloudWhy::Booting.into(), Why::Reported),
+        let (view, machine, has_served) = (self.view, &self.machine, self.instance.has_served());
+        let awaited = || match machine.host {
+            Some(_) => health::trouble(view, machine).unwrap_or(Why::WaitingForKubelet),
+            None => refusal.map_or(CloudWhy::Booting.into(), Why::Reported),
+        };
+        if (has_served || retirement::is_join_overdue(view, machine)) && retirement::is_kept_for_volumes(view, machine)
+        {
+            CloudWhy::KeptForVolumes { last: awaited().reason().message }.into()
+        } else if has_served {
+            CloudWhy::NodeDeleted.into()
+        } else {
+            awaited()
         }
     }
 
