@@ -113,6 +113,7 @@ pub(crate) struct Scopes {
     timers: BTreeSet<(Timestamp, Place)>,
     dirty: BTreeSet<Place>,
     changed: BTreeSet<Key>,
+    gathered_at: Timestamp,
 }
 
 struct Entry {
@@ -156,6 +157,11 @@ impl Scopes {
     }
 
     fn gather_due(&mut self, now: Timestamp) {
+        // What a rest has put off would otherwise wait until the clock has caught up.
+        if now < std::mem::replace(&mut self.gathered_at, now) {
+            let places = self.timers.iter().map(|(_, place)| *place);
+            self.dirty.extend(places.filter(|place| self.entries[*place as usize].reads.rest.is_some()));
+        }
         for key in std::mem::take(&mut self.changed) {
             self.dirty.extend(self.readers.range((key, 0)..=(key, Place::MAX)).map(|(_, place)| place));
         }
@@ -237,10 +243,14 @@ mod tests {
     #[test]
     fn a_clock_that_goes_back_does_not_prolong_a_rest() {
         let at = |second| Timestamp::from_second(second).unwrap();
-        let reads = Reads { rest: Some((at(10)..at(12)).into()), ..Reads::default() };
-        assert_eq!(
-            [9, 10, 11, 12].map(|second| reads.rests_until(at(second))),
-            [None, Some(at(12)), Some(at(12)), None]
-        );
+        for (second, is_due) in [(9, true), (10, false), (11, false), (12, true)] {
+            let mut scopes = Scopes::default();
+            let place = scopes.admit(Scope::Turns);
+            scopes.entries[place as usize].anchors = 1;
+            scopes.record(place, Reads { rest: Some((at(10)..at(12)).into()), ..Reads::default() });
+            scopes.dirty.insert(place);
+            assert!(scopes.take_due(at(11)).is_empty());
+            assert_eq!(scopes.take_due(at(second)) == [place], is_due, "at second {second}");
+        }
     }
 }
