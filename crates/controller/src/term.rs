@@ -107,7 +107,7 @@ struct Term<'a> {
 impl Term<'_> {
     fn start_due_actions(&mut self) {
         let (began, now) = (Instant::now(), Timestamp::now());
-        if began < self.rests_until || self.planner.next_wake().is_none_or(|wake| wake > now) {
+        if began < self.rests_until || !self.planner.is_due(now) {
             return;
         }
         let actions = self.planner.plan(now);

@@ -115,6 +115,11 @@ impl Planner {
         wake.filter(|_| self.is_synced() && !self.is_deposed())
     }
 
+    /// Whether to call [`Self::plan`] now: [`Self::next_wake`] has come, or the clock has gone back.
+    pub fn is_due(&self, now: Timestamp) -> bool {
+        self.next_wake().is_some_and(|wake| wake <= now || self.scopes.is_due(now))
+    }
+
     /// Whether every kind has been listed in full.
     pub fn is_synced(&self) -> bool {
         self.snapshot.is_synced()

@@ -227,6 +227,10 @@ impl Scopes {
         (old.wake_at, old.rest) = (reads.wake_at, reads.rest);
     }
 
+    pub fn is_due(&self, now: Timestamp) -> bool {
+        self.next_wake().is_some_and(|wake| wake <= now || now < self.gathered_at)
+    }
+
     pub fn next_wake(&self) -> Option<Timestamp> {
         if self.dirty.is_empty() && self.changed.is_empty() {
             self.timers.first().map(|(moment, _)| *moment)
@@ -243,13 +247,14 @@ mod tests {
     #[test]
     fn a_clock_that_goes_back_does_not_prolong_a_rest() {
         let at = |second| Timestamp::from_second(second).unwrap();
-        for (second, is_due) in [(9, true), (10, false), (11, false), (12, true)] {
+        for (second, wakes, is_due) in [(9, true, true), (10, true, false), (11, false, false), (12, true, true)] {
             let mut scopes = Scopes::default();
             let place = scopes.admit(Scope::Turns);
             scopes.entries[place as usize].anchors = 1;
             scopes.record(place, Reads { rest: Some((at(10)..at(12)).into()), ..Reads::default() });
             scopes.dirty.insert(place);
             assert!(scopes.take_due(at(11)).is_empty());
+            assert_eq!(scopes.is_due(at(second)), wakes, "at second {second}");
             assert_eq!(scopes.take_due(at(second)) == [place], is_due, "at second {second}");
         }
     }

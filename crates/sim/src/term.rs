@@ -56,7 +56,7 @@ impl Term {
         });
         let mut actions = Vec::new();
         for _ in 0..MOST_PLANS_AT_ONCE {
-            if self.planner.next_wake().is_none_or(|wake| wake > now) {
+            if !self.planner.is_due(now) {
                 return Ok(actions);
             }
             actions.extend(self.planner.plan(now));
