@@ -26,6 +26,7 @@ pub(crate) enum Index {
     ControlPlanePodsByComponent,
     /// Has one bucket, with the empty name.
     ControlPlaneNodes,
+    /// Under `key=value`, and under the value alone.
     VolumesByTie,
     InstancesByGroup,
     InstancesByJoin,
@@ -72,7 +73,9 @@ impl Index {
             Object::JoinRequest(request) => buckets
                 .extend(request.spec.instance.iter().map(|instance| (Self::JoinRequestsByMachine, instance.into()))),
             Object::Volume(volume) => {
-                buckets.extend(volume.ties.iter().map(|tie| (Self::VolumesByTie, tie.as_str().into())))
+                let values = volume.ties.iter().filter_map(|tie| Some(tie.split_once('=')?.1));
+                let ties = volume.ties.iter().map(String::as_str).chain(values);
+                buckets.extend(ties.map(|tie| (Self::VolumesByTie, tie.into())))
             }
             Object::StaticInstance(instance) => Self::of_instance(instance, &mut buckets),
             Object::Host(host) => Self::of_host(host, &mut buckets),

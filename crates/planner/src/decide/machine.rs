@@ -214,11 +214,14 @@ impl<'a> Machine<'a> {
     }
 
     pub fn has_local_volumes(&self, view: &View<'a>) -> bool {
+        self.local_volume(view).is_some()
+    }
+
+    pub fn local_volume(&self, view: &View<'a>) -> Option<&'a Volume> {
         let labels =
             self.node.into_iter().flat_map(|node| node.labels.iter()).map(|(key, value)| format!("{key}={value}"));
-        // The data is there also while the Node is not.
-        let by_name = ["metadata.name", "kubernetes.io/hostname"].map(|key| format!("{key}={}", self.name));
-        labels.chain(by_name).any(|tie| view.find::<Volume>(Index::VolumesByTie, &tie).next().is_some())
+        // The data is there also while the Node and its labels are not, and each storage driver has its own key.
+        labels.chain([self.name.into()]).find_map(|tie| view.find(Index::VolumesByTie, &tie).next())
     }
 }
 

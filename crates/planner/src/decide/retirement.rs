@@ -8,7 +8,9 @@ use super::deletion::{self, Deletion};
 use super::machine::Machine;
 use super::operation;
 use crate::action::Action;
+use crate::object::Volume;
 use crate::view::View;
+use crate::why::CloudWhy;
 
 /// An Operation is opened while this is `Some` and cancelled when it is `None`, so the two cannot chase each other.
 pub(super) fn cause<'a>(view: &View<'a>, machine: &Machine<'a>) -> Option<Cause> {
@@ -29,13 +31,13 @@ pub(super) fn cause<'a>(view: &View<'a>, machine: &Machine<'a>) -> Option<Cause>
     } else if machine.reports_cleaned() {
         Some(Cause::HostCleaned)
     } else {
-        (is_join_overdue(view, machine) && !is_kept_for_volumes(view, machine)).then_some(Cause::JoinTimedOut)
+        (is_join_overdue(view, machine) && keeping_volume(view, machine).is_none()).then_some(Cause::JoinTimedOut)
     }
 }
 
 /// A machine that is no node may have been one: someone may have deleted its Node.
-pub(super) fn is_kept_for_volumes<'a>(view: &View<'a>, machine: &Machine<'a>) -> bool {
-    machine.own().is_some() && machine.has_local_volumes(view)
+pub(super) fn keeping_volume<'a>(view: &View<'a>, machine: &Machine<'a>) -> Option<&'a Volume> {
+    machine.own().and_then(|_| machine.local_volume(view))
 }
 
 /// A node that was handed over already has pods, so its join has no time limit.
@@ -55,8 +57,12 @@ pub(super) fn open_if_due<'a>(view: &View<'a>, machine: &Machine<'a>) -> Option<
     let cause = cause(view, machine)?;
     let last_reason = machine.instance.and_then(|instance| instance.status.as_ref()?.reason.as_ref());
     let last_reason = last_reason.or(machine.cloud.and_then(|instance| instance.status.as_ref()?.reason.as_ref()));
-    let evidence = last_reason.filter(|_| cause == Cause::JoinTimedOut).map(|reason| reason.message.clone());
-    let mut opening = open(view, machine, cause, evidence)?;
+    let evidence = last_reason.filter(|_| cause == Cause::JoinTimedOut);
+    // The volume has just gone, and the Instance is about to say what is really missing.
+    if evidence.is_some_and(|reason| reason.code == CloudWhy::KEPT_FOR_VOLUMES) {
+        return None;
+    }
+    let mut opening = open(view, machine, cause, evidence.map(|reason| reason.message.clone()))?;
     if cause == Cause::InstanceDeleted {
         opening.guards.extend(deletion::confirmation(machine)?);
     }

@@ -66,9 +66,9 @@ pub(crate) enum CloudWhy {
     #[error("the machine did not become a node in time. It last waited for this: {last}")]
     NeverJoined { last: String },
     #[error(
-        "the machine is no node, and stays for its local volumes; mend it, or delete their PersistentVolumes to have it replaced. It waits for this: {last}"
+        "the machine is no node, and stays for its local volume; mend it, or delete the claim {claim} and PersistentVolume {volume} to have it replaced. It waits for this: {last}"
     )]
-    KeptForVolumes { last: String },
+    KeptForVolumes { volume: String, claim: String, last: String },
     #[error("there is no Instance {name} of NodeGroup {group} that waits for this machine")]
     NotOrdered { name: String, group: String },
     #[error("waiting for the cloud to delete the machine")]
@@ -122,6 +122,8 @@ pub(crate) enum CloudWhy {
 }
 
 impl CloudWhy {
+    pub const KEPT_FOR_VOLUMES: &str = "KeptForVolumes";
+
     pub fn is_fault(&self) -> bool {
         !matches!(
             self,

@@ -44,7 +44,7 @@ impl Cluster {
 
     pub fn add_local_volume(&mut self, name: &str) {
         self.servers.entry(name.into()).and_modify(|server| server.has_local_volume = true);
-        let (claim, ties) = (format!("default/{name}"), vec![format!("kubernetes.io/hostname={name}")]);
+        let (claim, ties) = (format!("default/{name}"), vec![format!("topolvm.io/node={name}")]);
         self.store.put(Volume { name: name.into(), claim, terms: None, ties });
     }
 

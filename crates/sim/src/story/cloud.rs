@@ -1,7 +1,6 @@
 //! A day in a cloud: one group of a fixed size, and one that grows from a host of its own.
 
 use drover_api::cloud::{CloudKind, CloudProvider, Instance, InstancePhase};
-use drover_api::host::Host;
 use drover_api::names;
 use drover_planner::object::{Kind, Node, Pod};
 use jiff::SignedDuration;

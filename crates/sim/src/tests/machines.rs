@@ -3,6 +3,7 @@
 use drover_api::cloud::{CloudKind, CloudProvider, Instance, InstancePhase};
 use drover_api::deckhouse::node_group::NodeGroup;
 use drover_api::names::PROVIDER_ANNOTATION;
+use drover_api::operation::Operation;
 use drover_planner::object::{Node, Source};
 use jiff::SignedDuration;
 use serde_json::json;
@@ -220,12 +221,17 @@ fn a_machine_that_is_no_node_stays_for_its_volume_and_names_the_way_out() {
         sim.cluster.store.delete(Kind::Node, &name);
         sim.wait(HOUR);
         let status = sim.cluster.store.get::<Instance>(&name).and_then(|it| it.status.clone());
-        assert_says(&status.unwrap().reason.unwrap(), "KeptForVolumes", last);
+        let reason = status.unwrap().reason.unwrap();
+        assert_says(&reason, "KeptForVolumes", last);
+        assert_says(&reason, "KeptForVolumes", &format!("the claim default/{name} and PersistentVolume {name}"));
         assert_eq!(sim.turnover(), (1, 0), "{type_}");
 
         sim.cluster.delete_local_volume(&name);
         sim.wait(300);
         assert_eq!(sim.turnover(), (2, 1), "{type_}");
+        let retirement = sim.cluster.store.all::<Operation>().find(|it| it.spec.node == name && it.is_retirement());
+        let evidence = retirement.and_then(|it| it.spec.evidence.clone()).unwrap();
+        assert!(!evidence.contains("stays"), "{evidence}");
     }
 }
 

@@ -259,9 +259,10 @@ impl<'a> Turn<'_, 'a> {
             Some(_) => health::trouble(view, machine).unwrap_or(Why::WaitingForKubelet),
             None => refusal.map_or(CloudWhy::Booting.into(), Why::Reported),
         };
-        if (has_served || retirement::is_join_overdue(view, machine)) && retirement::is_kept_for_volumes(view, machine)
-        {
-            CloudWhy::KeptForVolumes { last: awaited().reason().message }.into()
+        let would_go = (has_served || retirement::is_join_overdue(view, machine)) && machine.retirement(view).is_none();
+        if let Some(volume) = would_go.then(|| retirement::keeping_volume(view, machine)).flatten() {
+            let (volume, claim) = (volume.name.clone(), volume.claim.clone());
+            CloudWhy::KeptForVolumes { volume, claim, last: awaited().reason().message }.into()
         } else if has_served {
             CloudWhy::NodeDeleted.into()
         } else {
